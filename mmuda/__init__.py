@@ -1,0 +1,10 @@
+"""Unsupervised domain adaptation on mmsegmentation and mmengine.
+
+Importing the package is cheap: torch and mmseg load with the sub-packages that need them.
+"""
+
+from mmuda import compat
+
+__version__ = "0.1.0"
+
+compat.allow_missing_mmcv_ops()

@@ -1,0 +1,94 @@
+"""Every workaround for mmcv, mmengine and mmseg. Nothing heavy is imported at the top."""
+
+import importlib.util
+import logging
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+
+class _MissingOps(MetaPathFinder, Loader):
+    """Supplies an `mmcv._ext` whose functions raise: mmseg imports it, and mmcv-lite has none."""
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(fullname, self) if fullname == "mmcv._ext" else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = _missing_op
+
+
+def _missing_op(name: str) -> Callable[..., NoReturn]:
+    if name.startswith("__"):
+        raise AttributeError(name)
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"mmcv's compiled operator `{name}` is not in mmcv-lite; install the full mmcv."
+        )
+
+    return refuse
+
+
+def allow_missing_mmcv_ops() -> None:
+    """The finder goes last, so a compiled mmcv is found first and stays untouched."""
+    if not any(isinstance(finder, _MissingOps) for finder in sys.meta_path):
+        sys.meta_path.append(_MissingOps())
+
+
+def allow_package_configs() -> None:
+    """Make `_base_ = "mmseg::..."` work: mmengine locates packages with `pkg_resources`."""
+    from mmengine.config import config
+
+    config.is_installed = lambda package: _package_folder(package) is not None
+    config.get_installed_path = _package_folder
+
+
+def _package_folder(package: str) -> str | None:
+    from mmengine.config.utils import MODULE2PACKAGE
+
+    modules = {distribution: module for module, distribution in MODULE2PACKAGE.items()}
+    spec = importlib.util.find_spec(modules.get(package, package))
+    return str(Path(spec.origin).parent) if spec and spec.origin else None
+
+
+def silence_stock_warnings() -> None:
+    """Every decode head warns about how mmseg itself builds a loss, which methods do not use."""
+    warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
+    warnings.filterwarnings("ignore", "Default ``avg_non_ignore`` is False")
+
+
+def is_worth_showing(record: logging.LogRecord) -> bool:
+    """False for mmengine's notices about its own use of its deprecated file classes."""
+    return not str(record.msg).startswith(('"FileClient" will be', '"HardDiskBackend" is'))
+
+
+# Stock heads that return extra outputs for losses of their own, and where the class logits are.
+_MAIN_OUTPUT = {"DAHead": 0, "EncHead": 0, "DDRHead": 0, "PIDHead": 1, "IterativeDecodeHead": -1}
+
+
+def main_output(head: object, output: Any) -> Any:
+    """The class logits among what a decode head's `forward` returned."""
+    if not isinstance(output, tuple | list):
+        return output
+    for kind in type(head).__mro__:
+        if kind.__name__ in _MAIN_OUTPUT:
+            return output[_MAIN_OUTPUT[kind.__name__]]
+    raise TypeError(f"{type(head).__name__}.forward must return one tensor of class logits.")
+
+
+def parse_option_value(text: str) -> Any:
+    """A `--cfg-options` value as mmengine reads it; it offers that only as an argparse action."""
+    from mmengine.config import DictAction
+
+    return DictAction._parse_iterable(text)
+
+
+def package_versions() -> dict[str, str]:
+    """Asks the modules, since forks install the same ones under other distribution names."""
+    names = ("mmuda", "torch", "torchvision", "mmseg", "mmengine", "mmcv", "numpy", "cv2", "PIL")
+    return {name: str(importlib.import_module(name).__version__) for name in names}

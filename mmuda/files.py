@@ -1,0 +1,43 @@
+"""Listing and writing files."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+StrPath = str | os.PathLike[str]
+
+
+def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
+    """Files at any depth whose names end so in any case, relative to `folder` and sorted.
+
+    Links are followed; hidden files and folders (`._*`, `.ipynb_checkpoints`) are passed over.
+    """
+    endings = tuple(ending.lower() for ending in endings)
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        relative = Path(parent).relative_to(folder)
+        found += [relative / n for n in names if n.lower().endswith(endings) and n[0] != "."]
+    return sorted(found)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` once it is written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as scratch:
+        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+        scratch.write_text(text + "\n", encoding="utf-8")

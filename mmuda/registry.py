@@ -1,0 +1,36 @@
+"""Registries of the `mmuda` scope.
+
+They are children of mmseg's: our configs name stock components as they are, and configs in
+mmseg's scope name ours with a prefix, as in `type="mmuda.DeepLabV2Head"`.
+"""
+
+from mmengine import Registry
+from mmseg import registry as mmseg
+
+
+def _child(parent: Registry, *locations: str) -> Registry:
+    return Registry(parent.name, parent=parent, scope="mmuda", locations=list(locations))
+
+
+MODELS = _child(mmseg.MODELS, "mmuda.models")
+DATASETS = _child(mmseg.DATASETS, "mmuda.datasets.benchmarks")
+TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms")
+DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
+METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric")
+RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
+LOOPS = _child(mmseg.LOOPS, "mmuda.engine.loop")
+HOOKS = _child(mmseg.HOOKS, "mmuda.engine.progress", "mmuda.engine.predictions", "mmseg.engine")
+LOG_PROCESSORS = _child(mmseg.LOG_PROCESSORS, "mmuda.engine.progress")
+
+# mmengine searches mmseg's registries from our scope only where we have a child of them.
+EVALUATOR = _child(mmseg.EVALUATOR, "mmseg.evaluation")
+OPTIMIZERS = _child(mmseg.OPTIMIZERS, "mmseg.engine")
+OPTIM_WRAPPERS = _child(mmseg.OPTIM_WRAPPERS, "mmseg.engine")
+OPTIM_WRAPPER_CONSTRUCTORS = _child(mmseg.OPTIM_WRAPPER_CONSTRUCTORS, "mmseg.engine")
+TASK_UTILS = _child(mmseg.TASK_UTILS, "mmseg.models")
+VISBACKENDS = _child(mmseg.VISBACKENDS, "mmseg.visualization")
+VISUALIZERS = _child(mmseg.VISUALIZERS, "mmseg.visualization")
+WEIGHT_INITIALIZERS = _child(mmseg.WEIGHT_INITIALIZERS, "mmseg.models")
+
+METHODS = Registry("method", scope="mmuda", locations=["mmuda.methods"])
+SCHEDULES = Registry("schedule", scope="mmuda", locations=["mmuda.engine.schedules"])

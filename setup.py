@@ -1,0 +1,38 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="mmuda",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "mmuda/__init__.py").read_text())[0],
+    description="Unsupervised domain adaptation on mmsegmentation and mmengine",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["mmuda", "mmuda.*"]), "mmuda.configs"],
+    package_dir={"mmuda.configs": "configs"},
+    package_data={"mmuda": ["py.typed"], "mmuda.configs": ["**/*.py", "**/*.md"]},
+    include_package_data=False,
+    install_requires=[
+        "torch>=2.6",
+        "torchvision>=0.21",
+        "mmsegmentation==1.2.2",
+        "mmengine==0.10.7",
+        "mmcv-lite==2.1.0",  # mmsegmentation 1.2.2 refuses 2.2.0
+        "ftfy",  # mmsegmentation imports ftfy and regex without declaring them
+        "regex",
+        "opencv-python",
+        "numpy",
+        "pillow",
+        "huggingface_hub",
+        "safetensors",
+        "tensorboard",
+        "tqdm",
+    ],
+    extras_require={"dev": ["pytest", "ruff", "mypy"]},
+    entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},
+)
