@@ -1,0 +1,18 @@
+"""Regularisers of predictions that have no labels."""
+
+import math
+
+from torch import Tensor
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """Entropy per sample over ln K: 0 for a certain prediction, 1 for a uniform one."""
+    log_p = logits.log_softmax(1)
+    return -(log_p.exp() * log_p).sum(1) / math.log(logits.shape[1])
+
+
+def class_balance(logits: Tensor, valid: Tensor | None = None) -> Tensor:
+    """−mean_k ln(batch mean of p[k]): one number, least when all classes are equally used."""
+    p = logits.softmax(1).movedim(1, -1)
+    samples = p.flatten(0, -2) if valid is None else p[valid]
+    return -(samples.mean(0) + 1e-6).log().mean()

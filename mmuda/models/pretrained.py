@@ -1,0 +1,73 @@
+"""Pretrained backbone weights, by Hugging Face hub name or from a file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from mmuda.errors import UserError
+from mmuda.models.weights import load_exactly, read_weights_file
+
+_FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
+_CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
+
+
+def load_pretrained(backbone: nn.Module, source: str) -> None:
+    load_exactly(backbone, _backbone_weights(read_weights_file(locate(source))), source)
+
+
+def locate(source: str) -> Path:
+    """The file for `source`. A hub name is downloaded once, into the hub's cache."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix in _FILE_SUFFIXES or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+        raise UserError(
+            f"The pretrained weights {source} are neither a file nor a hub name such as "
+            "timm/resnet18.a1_in1k. Give --pretrained a hub name, a downloaded file or `none`."
+        )
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # the hub's and its HTTP client's errors share no base class
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot fetch the pretrained weights {source} from huggingface.co: {reason}\n"
+            "Check the name and the network, or give --pretrained a file or `none`."
+        ) from error
+
+
+def _backbone_weights(content: dict[str, Any]) -> dict[str, Tensor]:
+    """The backbone's tensors out of a classifier's or a segmentor's, under mmseg's names."""
+    state = content.get("state_dict", content.get("model", content))
+    weights = {
+        _from_transformers(str(key).removeprefix("module.")): value
+        for key, value in state.items()
+        if isinstance(value, Tensor)
+    }
+    if any(key.startswith("backbone.") for key in weights):
+        return {
+            key.removeprefix("backbone."): value
+            for key, value in weights.items()
+            if key.startswith("backbone.")
+        }
+    return {k: value for k, value in weights.items() if not k.startswith(_CLASSIFIER_PREFIXES)}
+
+
+def _from_transformers(key: str) -> str:
+    """Rename a key of the `transformers` ResNet to torchvision's; other keys pass through."""
+    match = re.fullmatch(
+        r"resnet\.(?:embedder\.embedder|encoder\.stages\.(\d)\.layers\.(\d+)\."
+        r"(?:shortcut|layer\.(\d)))\.(convolution|normalization)\.(\w+)",
+        key,
+    )
+    if not match:
+        return key
+    stage, block, layer, kind, tensor = match.groups()
+    short = "conv" if kind == "convolution" else "bn"
+    if stage is None:
+        return f"{short}1.{tensor}"
+    name = f"downsample.{int(short == 'bn')}" if layer is None else f"{short}{int(layer) + 1}"
+    return f"layer{int(stage) + 1}.{block}.{name}.{tensor}"
