@@ -1,0 +1,51 @@
+"""Which classes each mask of a data set contains, read once and cached."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine import print_log
+from tqdm import tqdm
+
+from mmuda.datasets.masks import IGNORE
+from mmuda.datasets.transforms import read_labels
+from mmuda.files import replacing
+
+
+def class_presence(dataset: Any) -> np.ndarray:
+    """A bool matrix, samples × class ids 0 to 254."""
+    indices = range(len(dataset))
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cached = cache_home / "mmuda" / f"class-presence-{_fingerprint(dataset)}.npy"
+    if cached.is_file():
+        return np.load(cached)
+
+    def classes_in(index: int) -> np.ndarray:
+        labels = read_labels(dataset.get_data_info(index))
+        return np.bincount(labels.ravel(), minlength=IGNORE + 1)[:IGNORE] > 0
+
+    # Threads will do: the decoders release the interpreter's lock.
+    with ThreadPoolExecutor() as pool:
+        rows = tqdm(pool.map(classes_in, indices), "Reading masks", len(indices), delay=2)
+        presence = np.stack(list(rows))
+    try:
+        with replacing(cached) as scratch, scratch.open("wb") as file:
+            np.save(file, presence)
+    except OSError as error:
+        print_log(f"Class statistics are not cached: {error}. Set XDG_CACHE_HOME.", "current")
+    return presence
+
+
+def _fingerprint(dataset: Any) -> str:
+    """Changes when a mask file, the order of the files or the meaning of their values does."""
+    digest = hashlib.sha256()
+    for index in range(len(dataset)):
+        info = dataset.get_data_info(index)
+        path = os.path.abspath(info["seg_map_path"])
+        stat = os.stat(path)
+        meaning = info.get("mask_format") or (info.get("label_map"), info.get("reduce_zero_label"))
+        digest.update(repr((path, stat.st_size, stat.st_mtime_ns, meaning)).encode())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,37 @@
+"""One domain's training batches, as a function of the seed and the position."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from mmengine.dataset import pseudo_collate
+from torch.utils.data import DataLoader, Dataset
+
+from mmuda.datasets.samplers import SeekableSampler
+from mmuda.seeding import derive_seed, seeded
+
+
+class Stream(Dataset):
+    """Item n is the n-th sample of a stage, augmented on a seed of its own."""
+
+    def __init__(self, dataset: Any, sampler: SeekableSampler, seed: int) -> None:
+        self.dataset = dataset
+        self.sampler = sampler
+        self.seed = seed
+
+    def __getitem__(self, position: int) -> dict:
+        with seeded(derive_seed(self.seed, position)):
+            return self.dataset[self.sampler.index_at(position)]
+
+    def batches(self, batch_size: int, steps: range, num_workers: int = 0) -> Iterator[dict]:
+        """The batches of `steps`. Nothing before them is read."""
+        return iter(
+            DataLoader(
+                self,
+                batch_size,
+                sampler=range(steps.start * batch_size, steps.stop * batch_size),
+                num_workers=num_workers,
+                collate_fn=pseudo_collate,
+                generator=torch.Generator(),  # making an iterator would draw from the global one
+            )
+        )

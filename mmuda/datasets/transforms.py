@@ -1,0 +1,98 @@
+"""Pipeline steps. They use mmseg's keys, so they mix with its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torchvision.transforms
+from mmcv.transforms import BaseTransform, LoadAnnotations, LoadImageFromFile
+from PIL import Image
+
+from mmuda.datasets.masks import IGNORE, read_values
+from mmuda.errors import UserError
+from mmuda.registry import TRANSFORMS
+
+
+@TRANSFORMS.register_module()
+class LoadImage(LoadImageFromFile):
+    """`LoadImageFromFile` that names a file it cannot read."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(ignore_empty=False, **kwargs)
+
+    def transform(self, results: dict) -> dict:
+        try:
+            return super().transform(results)
+        except Exception as error:  # mmcv asserts, and each decoder has errors of its own
+            raise UserError(
+                f"Cannot read the image {results['img_path']}. Replace the file or remove it."
+            ) from error
+
+
+@TRANSFORMS.register_module()
+class LoadMask(BaseTransform):
+    """Loads the mask as class ids, in the data set's own format."""
+
+    def transform(self, results: dict) -> dict:
+        mask = read_labels(results)
+        height, width = results.get("ori_shape", mask.shape)
+        if mask.shape != (height, width):
+            if not results.get("mask_size_may_differ"):
+                raise UserError(
+                    f"The mask {results['seg_map_path']} is {mask.shape[1]}×{mask.shape[0]}, but "
+                    f"{results['img_path']} is {width}×{height}. Use files of one size."
+                )
+            mask = np.array(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
+        results["gt_seg_map"] = mask
+        results["seg_fields"].append("gt_seg_map")
+        return results
+
+
+@TRANSFORMS.register_module()
+class ColorJitter(BaseTransform):
+    """torchvision's `ColorJitter`, on mmseg's BGR images."""
+
+    def __init__(
+        self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0
+    ) -> None:
+        self.jitter = torchvision.transforms.ColorJitter(brightness, contrast, saturation, hue)
+
+    def transform(self, results: dict) -> dict:
+        rgb = self.jitter(Image.fromarray(results["img"][..., ::-1]))
+        results["img"] = np.ascontiguousarray(np.asarray(rgb)[..., ::-1])
+        return results
+
+
+def read_labels(info: Mapping[str, Any]) -> np.ndarray:
+    """Class ids for a sample of one of our data sets or of a stock mmseg one."""
+    if "mask_format" in info:
+        return info["mask_format"].read(info["seg_map_path"])
+    table = np.minimum(np.arange(2**16), IGNORE)
+    if info.get("reduce_zero_label"):
+        table = np.where((table == 0) | (table == IGNORE), IGNORE, table - 1)
+    relabel = np.arange(256, dtype=np.uint8)
+    for old, new in (info.get("label_map") or {}).items():
+        relabel[old] = new
+    return relabel[table][read_values(info["seg_map_path"])]
+
+
+def is_label_loader(step: Any) -> bool:
+    """Whether a pipeline step, built or as a config, loads masks."""
+    if not isinstance(step, Mapping):
+        return isinstance(step, LoadMask | LoadAnnotations)
+    if step["type"] == "TestTimeAug":
+        return any(is_label_loader(inner) for options in step["transforms"] for inner in options)
+    kind = TRANSFORMS.get(step["type"]) if isinstance(step["type"], str) else step["type"]
+    return isinstance(kind, type) and issubclass(kind, LoadMask | LoadAnnotations)
+
+
+def without_labels(pipeline: list) -> list:
+    """A pipeline config with the steps that load masks taken out."""
+    steps = []
+    for step in pipeline:
+        if step["type"] == "TestTimeAug":
+            stages = [without_labels(options) for options in step["transforms"]]
+            steps.append({**step, "transforms": [options for options in stages if options]})
+        elif not is_label_loader(step):
+            steps.append(step)
+    return steps

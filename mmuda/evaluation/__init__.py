@@ -1,0 +1,1 @@
+"""Scores. Import from the modules themselves: only `metric` loads mmseg."""

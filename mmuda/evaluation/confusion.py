@@ -1,0 +1,64 @@
+"""IoU from one integer confusion matrix."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmuda.datasets.masks import IGNORE
+from mmuda.errors import UserError, some
+
+
+def confusion_matrix(
+    predicted: np.ndarray, labels: np.ndarray, num_classes: int, origin: str
+) -> np.ndarray:
+    """Pixel counts with true classes as rows. `origin` names the files in a message."""
+    if predicted.shape != labels.shape:
+        sizes = ["×".join(map(str, mask.shape[::-1])) for mask in (predicted, labels)]
+        raise UserError(
+            f"{origin}: the prediction is {sizes[0]} and the label {sizes[1]}. "
+            "Predict at the label's size, and do not resize labels."
+        )
+    counted = labels != IGNORE
+    predicted, labels = predicted[counted].astype(np.int64), labels[counted].astype(np.int64)
+    for kind, ids in (("prediction", predicted), ("label", labels)):
+        if (outside := ids[(ids < 0) | (ids >= num_classes)]).size:
+            raise UserError(
+                f"{origin}: the {kind} has the value {some(np.unique(outside))}, but class ids "
+                f"run from 0 to {num_classes - 1}. Check the classes and how masks are saved."
+            )
+    counts = np.bincount(labels * num_classes + predicted, minlength=num_classes**2)
+    return counts.reshape(num_classes, num_classes)
+
+
+def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """`mIoU` and `per_class`, in percent. A class neither labelled nor predicted has None."""
+    hits = np.diag(confusion)
+    unions = confusion.sum(0) + confusion.sum(1) - hits
+    per_class = {
+        name: 100 * int(hit) / int(union) if union else None
+        for name, hit, union in zip(classes, hits, unions, strict=True)
+    }
+    return {"mIoU": mean_iou(per_class, classes), "per_class": per_class}
+
+
+def mean_iou(per_class: Mapping[str, float | None], classes: Iterable[str]) -> float:
+    scores = [score for name in classes if (score := per_class[name]) is not None]
+    if not scores:
+        raise UserError("No pixel is labelled with a scored class. Check the masks and classes.")
+    return sum(scores) / len(scores)
+
+
+def iou_table(metrics: Mapping[str, Any]) -> str:
+    means = {name: value for name, value in metrics.items() if name.startswith("mIoU")}
+    width = max(map(len, [*metrics["per_class"], *means, "class"]))
+
+    def rows(scores: Mapping[str, float | None]) -> list[str]:
+        return [
+            f"{name:<{width}}  {'-' if score is None else f'{score:.2f}':>6}"
+            for name, score in scores.items()
+        ]
+
+    rule = "-" * (width + 8)
+    header = f"{'class':<{width}}  {'IoU':>6}"
+    return "\n".join([header, rule, *rows(metrics["per_class"]), rule, *rows(means)])

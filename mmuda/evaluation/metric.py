@@ -1,0 +1,63 @@
+"""mIoU for mmengine's validation and test loops."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mmengine import print_log
+from mmengine.evaluator import BaseMetric
+
+from mmuda.errors import UserError, some
+from mmuda.evaluation.confusion import confusion_matrix, iou_scores, iou_table, mean_iou
+from mmuda.registry import METRICS
+
+
+@METRICS.register_module()
+class MeanIoU(BaseMetric):
+    """Unlike mmseg's `IoUMetric`, counts in integers and refuses labels that are out of range.
+
+    Args:
+        leave_out: further means, each by the classes that it leaves out.
+        headline: the one of these to report as `mIoU`.
+    """
+
+    default_prefix = ""
+
+    def __init__(
+        self,
+        leave_out: Mapping[str, Sequence[str]] | None = None,
+        headline: str = "mIoU",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.leave_out = dict(leave_out or {})
+        self.headline = headline
+        if headline not in ("mIoU", *self.leave_out):
+            raise UserError(f"The evaluator's headline {headline!r} is not a key of `leave_out`.")
+
+    @BaseMetric.dataset_meta.setter
+    def dataset_meta(self, dataset_meta: dict) -> None:
+        named = {name for names in self.leave_out.values() for name in names}
+        if unknown := named - set(dataset_meta["classes"]):
+            raise UserError(f"The evaluator's `leave_out` has no such class: {some(unknown)}.")
+        self._dataset_meta = dataset_meta
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        num_classes = len(self._dataset_meta["classes"])
+        for sample in data_samples:
+            predicted, labels = (
+                sample[key]["data"][0].cpu().numpy() for key in ("pred_sem_seg", "gt_sem_seg")
+            )
+            origin = sample.get("seg_map_path", "a validation sample")
+            self.results.append(confusion_matrix(predicted, labels, num_classes, origin))
+
+    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
+        classes = self._dataset_meta["classes"]
+        metrics = iou_scores(np.sum(results, axis=0), classes)
+        for name, left_out in self.leave_out.items():
+            metrics[name] = mean_iou(
+                metrics["per_class"], [c for c in classes if c not in left_out]
+            )
+        metrics["mIoU"] = metrics[self.headline]
+        print_log("\n" + iou_table(metrics), "current")
+        return metrics
