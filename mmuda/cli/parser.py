@@ -1,0 +1,108 @@
+"""The commands' arguments."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+
+import mmuda
+from mmuda.cli import commands
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser("mmuda", description="Unsupervised domain adaptation.")
+    parser.add_argument("--version", action="version", version=f"mmuda {mmuda.__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(run: Callable[..., None], summary: str) -> ArgumentParser:
+        subparser = subparsers.add_parser(
+            run.__name__, help=summary, description=summary, allow_abbrev=False
+        )
+        subparser.set_defaults(run=run)
+        return subparser
+
+    _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
+    _add_train(command(commands.train, "run every stage of a config"))
+    _add_test(command(commands.test, "score a checkpoint and save its predictions"))
+    _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
+    return parser
+
+
+def _add_demo(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", default="work_dirs/demo", metavar="DIR", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="S", help="of the training runs; default: 0")
+    add("--iters", type=int, metavar="N", help="iterations of each run")
+
+
+def _add_config(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", metavar="CONFIG", help="a config file, or the name of one that comes with mmuda")
+    add("--data-root", metavar="DIR", help="holds gta5/, cityscapes/, camvid/, ...; default: data")
+    add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
+    add(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        type=_key_value,
+        default=[],
+        metavar="KEY=VALUE",
+        help="change the config, as in train_cfg.stage2.method.k=1",
+    )
+    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="only none")
+
+
+def _add_train(parser: ArgumentParser) -> None:
+    _add_config(parser)
+    add = parser.add_argument
+    add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
+    add("--batch-size", type=int, metavar="B", help="images per domain, in every stage")
+    add("--seed", type=int, metavar="S", help="default: 0")
+    add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
+    add("--amp", action="store_true", help="run the network in bfloat16")
+    add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
+
+
+def _add_test(parser: ArgumentParser) -> None:
+    _add_config(parser)
+    add = parser.add_argument
+    add("checkpoint", metavar="CHECKPOINT", help="a checkpoint, or a work folder for its last one")
+    add("--split", help="another split of the test data set, such as test")
+    add("--out", metavar="DIR", help="save the predicted masks here")
+    add(
+        "--format",
+        dest="mask_format",
+        choices=["ids", "cityscapes"],
+        default="ids",
+        help="of the masks: class ids (default), or labelIds for Cityscapes' test server",
+    )
+    add("--show-dir", metavar="DIR", help="save overlays here")
+    add("--tta", action="store_true", help="average over scales and flips")
+
+
+def _add_score(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("predictions", metavar="PREDICTIONS", help="a folder of masks that hold class ids")
+    add("labels", metavar="LABELS", help="a folder of true masks, at the same relative paths")
+    add(
+        "--classes",
+        required=True,
+        metavar="FILE",
+        help="one class a line: name, name and mask value, or name and R G B; "
+        "or `cityscapes` or `camvid` for their labels as downloaded",
+    )
+    add(
+        "--ignore",
+        type=int,
+        action="append",
+        default=[],
+        metavar="ID",
+        help="a label value to leave out; may be repeated",
+    )
+    add("--json", type=Path, metavar="FILE", help="also write the scores here")
+
+
+def _key_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value

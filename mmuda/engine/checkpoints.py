@@ -1,0 +1,63 @@
+"""The checkpoint format: plain tensors and values, so it opens with `weights_only=True`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmuda.errors import UserError, some
+from mmuda.files import replacing
+from mmuda.models.weights import read_weights_file
+
+FORMAT_VERSION = 1
+
+
+def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as scratch:
+        torch.save(plain({"format_version": FORMAT_VERSION, **content}), scratch)
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """A checkpoint of ours, or any file of bare weights, as `state_dict` and `meta`."""
+    content = read_weights_file(path)
+    if "format_version" not in content:
+        return {"state_dict": content.get("state_dict", content), "meta": {}}
+    if content["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {content['format_version']}, and this mmuda reads up to "
+            f"{FORMAT_VERSION}. Upgrade mmuda."
+        )
+    return content
+
+
+def checkpoints_in(work_dir: Path) -> list[Path]:
+    """A work folder's checkpoints, earliest first."""
+    found = {
+        int(match[1]): path
+        for path in work_dir.glob("iter_*.pth")
+        if (match := re.fullmatch(r"iter_(\d+)", path.stem))
+    }
+    return [found[iteration] for iteration in sorted(found)]
+
+
+def require_same_classes(**named: Sequence[str]) -> None:
+    """Ids mean nothing between two class lists that differ, even in order alone."""
+    if len({tuple(classes) for classes in named.values()}) > 1:
+        lists = "".join(f"\n  {name}: {some(classes, 30)}" for name, classes in named.items())
+        raise UserError(f"These must have the same classes in the same order:{lists}")
+
+
+def plain(value: Any) -> Any:
+    """`value` in built-in types and CPU tensors. Anything else, such as a class, becomes text."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu().contiguous()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(plain(item) for item in value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return value if value is None or type(value) in (bool, int, float, str) else str(value)

@@ -1,0 +1,122 @@
+"""Finding a config and applying a command's options to it."""
+
+import copy
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+from mmengine.runner import Runner
+
+import mmuda
+from mmuda.compat import allow_package_configs
+from mmuda.errors import UserError, some
+from mmuda.files import StrPath
+
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs that come with mmuda, by name: in the package, or beside it in a checkout."""
+    package = Path(mmuda.__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("[!_]*/[!_]*.py"))}
+
+
+def load_config(config: StrPath | Config, cfg_options: Mapping[str, Any] | None = None) -> Config:
+    """A config from a file or a shipped config's name, with `key.subkey` options merged in."""
+    cfg = copy.deepcopy(config) if isinstance(config, Config) else _read(_locate(Path(config)))
+    known = {*cfg, *inspect.signature(Runner).parameters, "data_root"}
+    for key, value in (cfg_options or {}).items():
+        if (top := key.partition(".")[0]) not in known:
+            raise UserError(f"--cfg-options {key}: the config has no `{top}`.{_hint(top, known)}")
+        try:
+            cfg.merge_from_dict({key: value})
+        except (TypeError, KeyError) as error:
+            raise UserError(f"--cfg-options {key} does not fit the config: {error}") from error
+    return cfg
+
+
+def config_name(cfg: Config) -> str:
+    return Path(cfg.filename).stem if cfg.filename else "run"
+
+
+def stage_configs(train_cfg: Mapping[str, Any]) -> dict[str, Any]:
+    """`stage1`, `stage2`, ... in the order of their numbers. One set to None is left out."""
+    names = [key for key, value in train_cfg.items() if re.fullmatch(r"stage\d+", key) and value]
+    if not names:
+        raise UserError("train_cfg has no stage. Start from one of mmuda's configs.")
+    stages = {name: train_cfg[name] for name in sorted(names, key=lambda name: int(name[5:]))}
+    for name, stage in stages.items():
+        require_count(f"train_cfg.{name}.iters", stage.get("iters"), least=0)
+    return stages
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, int) or value < least:
+        raise UserError(f"{name} must be a whole number from {least}, not {value!r}.")
+
+
+def rescale_iters(cfg: Config, total: int) -> None:
+    """Make the stages `total` iterations long in all, keeping their proportions.
+
+    Every stage keeps an iteration while there are enough; the last ones are served first.
+    """
+    require_count("--iters", total)
+    stages = [stage for stage in stage_configs(cfg.train_cfg).values() if stage.iters]
+    old_total, old_end, end = sum(stage.iters for stage in stages), 0, 0
+    for number, stage in enumerate(stages, 1):
+        old_end += stage.iters
+        latest = max(total - (len(stages) - number), 0)
+        stage.iters = min(max(round(total * old_end / old_total), end + 1), latest) - end
+        end += stage.iters
+
+
+def set_data_root(cfg: Config, data_root: StrPath) -> None:
+    if all("data_root" in dataset for key in LOADERS for dataset in dataset_configs(cfg.get(key))):
+        raise UserError(
+            "--data-root would do nothing: every data set in the config has its own `data_root`."
+        )
+    cfg.data_root = str(data_root)
+
+
+def dataset_configs(node: Any) -> Iterator[Any]:
+    """The data sets under a loader's config, through domains and wrappers like ConcatDataset."""
+    if not isinstance(node, Mapping):
+        return
+    inner = [node[key] for key in ("source", "target", "dataset") if key in node]
+    inner += node.get("datasets", [])
+    if not inner and "type" in node:
+        yield node
+    for child in inner:
+        yield from dataset_configs(child)
+
+
+def _locate(path: Path) -> Path:
+    if path.is_file():
+        return path
+    shipped = shipped_configs()
+    # The README's paths also work outside a checkout, but no other folder stands for ours.
+    folders = [part for part in path.parent.parts if part != "configs"]
+    name = path.name.removesuffix(".py")
+    if name in shipped and folders in ([], [shipped[name].parent.name]):
+        return shipped[name]
+    raise UserError(f"There is no config {path}.{_hint(name, shipped)}")
+
+
+def _read(path: Path) -> Config:
+    allow_package_configs()
+    try:
+        return Config.fromfile(path)
+    except Exception as error:  # a config is Python code, and can raise anything
+        raise UserError(
+            f"Cannot load the config {path}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _hint(word: str, known: Any) -> str:
+    close = get_close_matches(word, known)
+    return f" Did you mean {some(close)}?" if close else ""

@@ -1,0 +1,69 @@
+"""From a domain's config to the batches that a method is given."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from mmuda.datasets.samplers import SeekableSampler
+from mmuda.datasets.stream import Stream
+from mmuda.datasets.transforms import is_label_loader
+from mmuda.engine.config import dataset_configs
+from mmuda.errors import UserError, blame_config, some
+from mmuda.methods import Batch, LabelledBatch
+from mmuda.registry import DATA_SAMPLERS, DATASETS
+from mmuda.seeding import derive_seed
+
+_NO_TARGET_LABELS = (
+    "The pipeline of train_dataloader.target loads labels, which training may not see. "
+    "Take that step out."
+)
+
+
+def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], seed: int) -> Stream:
+    """`augment` goes in before the last step of the pipeline, which packs the sample."""
+    with blame_config(f"train_dataloader.{domain}"):
+        if unknown := set(cfg) - {"dataset", "sampler"}:
+            raise ValueError(f"it takes `dataset` and `sampler`, not {some(unknown)}")
+        dataset_cfg = copy.deepcopy(cfg["dataset"])
+        for leaf in dataset_configs(dataset_cfg):
+            *steps, pack = leaf["pipeline"]
+            leaf["pipeline"] = [*steps, *augment, pack]
+            if domain == "target" and any(map(is_label_loader, leaf["pipeline"])):
+                raise UserError(_NO_TARGET_LABELS)
+        dataset = DATASETS.build(dataset_cfg)
+        sampler_cfg = cfg.get("sampler") or dict(type="ShuffleSampler")
+        if domain == "target" and "ClassBalanced" in str(sampler_cfg["type"]):
+            raise UserError("The target has no labels to balance. Use ShuffleSampler for it.")
+        sampler = DATA_SAMPLERS.build(
+            sampler_cfg, default_args=dict(dataset=dataset, seed=derive_seed(seed, "order"))
+        )
+        if not isinstance(sampler, SeekableSampler):
+            raise ValueError("the sampler must be ShuffleSampler, ClassBalancedSampler or alike")
+    stream = Stream(dataset, sampler, derive_seed(seed, "augment"))
+
+    # One sample now, so that a pipeline of a later stage does not fail hours into the run.
+    with blame_config(f"train_dataloader.{domain}.dataset.pipeline"):
+        labelled = "gt_sem_seg" in stream[0]["data_samples"]
+        if domain == "source" and not labelled:
+            raise ValueError("it loads no labels; add LoadMask")
+    if domain == "target" and labelled:
+        raise UserError(_NO_TARGET_LABELS)
+    return stream
+
+
+def to_batch(domain: str, data: dict, model: Any) -> Batch:
+    """Normalise and stack collated samples with the model's own preprocessor."""
+    data = model.data_preprocessor(data, training=True)
+    images, samples = data["inputs"].to(next(model.parameters()).dtype), data["data_samples"]
+    valid = None
+    if any(any(sample.padding_size) for sample in samples):
+        valid = torch.zeros_like(images[:, 0], dtype=torch.bool)
+        for mask, sample in zip(valid, samples, strict=True):
+            height, width = sample.img_shape
+            mask[:height, :width] = True
+    if domain == "target":
+        return Batch(images=images, valid=valid)
+    labels = torch.cat([sample.gt_sem_seg.data for sample in samples])
+    return LabelledBatch(images=images, valid=valid, labels=labels)

@@ -1,0 +1,182 @@
+"""The training loop that every method runs in."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.runner import BaseLoop
+from torch import Tensor, nn
+
+from mmuda.engine.config import require_count, stage_configs
+from mmuda.engine.domains import to_batch
+from mmuda.engine.optimisers import PartOptimisers, check_part_names
+from mmuda.engine.stage import Stage
+from mmuda.engine.updater import Updater
+from mmuda.errors import DivergedError, UserError, blame_config, some
+from mmuda.methods import Network
+from mmuda.registry import LOOPS
+from mmuda.seeding import derive_seed, seed_host
+
+
+@LOOPS.register_module()
+class StagedLoop(BaseLoop):
+    """Runs `stage1`, `stage2`, ... under one iteration counter. Optimisers restart with each.
+
+    Args:
+        val_interval: score the validation data every so many iterations, as well as at the end.
+        micro_batch_size: the most images in one pass; larger batches are accumulated.
+        amp: run the network in bfloat16.
+    """
+
+    epoch, max_epochs = 0, 1  # mmengine's hooks ask; the whole run is one epoch
+
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: Mapping[str, Any],
+        val_interval: int | None = None,
+        micro_batch_size: int | None = None,
+        amp: bool = False,
+        **stages: Any,
+    ) -> None:
+        configs = stage_configs(stages)
+        if unknown := [key for key in stages if key not in configs and stages[key]]:
+            raise UserError(
+                f"train_cfg has no setting {some(unknown)}. It takes stage1, stage2, ..., "
+                "val_interval, micro_batch_size and amp; --iters sets the length."
+            )
+        for key, value in dict(
+            val_interval=val_interval, micro_batch_size=micro_batch_size
+        ).items():
+            if value is not None:
+                require_count(f"train_cfg.{key}", value)
+        if amp and get_device() == "cuda" and not torch.cuda.is_bf16_supported(False):
+            raise UserError("--amp needs a GPU with bfloat16 (Ampere or later). Leave it out.")
+        self.val_interval, self.micro_batch_size, self.amp = val_interval, micro_batch_size, amp
+        self.iter = self.max_iters = 0
+        self.metrics: dict[str, Any] | None = None
+        self._resumed: Mapping[str, Any] | None = None
+        self.stages: list[Stage] = []
+        for name, cfg in configs.items():
+            if cfg["iters"]:
+                with blame_config(f"train_cfg.{name}"):
+                    self.stages.append(Stage(name, self.max_iters, runner.seed, dataloader, **cfg))
+                self.max_iters += cfg["iters"]
+        require_count("The stages' total of iterations", self.max_iters)
+        super().__init__(runner, self.stages[0])
+        parts = {part for stage in self.stages for part in stage.parts(runner.model)}
+        check_part_names(runner.cfg.optim_wrapper, parts)
+
+    @property
+    def stage(self) -> Stage:
+        return self.dataloader
+
+    @property
+    def method_name(self) -> str:
+        return self.stages[-1].method.name
+
+    def build_optimisers(self) -> PartOptimisers:
+        return PartOptimisers(self.stage.parts(self.runner.model), self.runner.cfg.optim_wrapper)
+
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming inside the current stage needs. Samplers and generators have no state."""
+        return {
+            "optimisers": {
+                part: wrapper.optimizer.state_dict()
+                for part, wrapper in self.runner.optim_wrapper.items()
+            },
+            "method": self.stage.method.state_dict(),
+        }
+
+    def resume_at(self, iteration: int, state: Mapping[str, Any]) -> None:
+        self.iter, self._resumed = iteration, state
+
+    def run(self) -> nn.Module:
+        self.runner.call_hook("before_train")
+        self.runner.call_hook("before_train_epoch")
+        for stage in self.stages:
+            if self.iter < stage.end:
+                self._run_stage(stage)
+        self.metrics = self._validate()
+        self.runner.call_hook("after_train_epoch")
+        self.runner.call_hook("after_train")
+        return self.runner.model
+
+    def _run_stage(self, stage: Stage) -> None:
+        updater = self._enter(stage)
+        for step, data in stage.batches(self.iter - stage.start):
+            self.runner.model.train()
+            self.runner.optim_wrapper.scale_lr(stage.lr_factor(step))
+            self.runner.call_hook("before_train_iter", batch_idx=step, data_batch=data)
+            losses = self._run_iter(updater, step, data)
+            self.runner.call_hook(
+                "after_train_iter", batch_idx=step, data_batch=data, outputs=losses
+            )
+            self.iter += 1
+            if (
+                self.val_interval
+                and self.iter % self.val_interval == 0
+                and self.iter < self.max_iters
+            ):
+                self._validate()
+
+    def _enter(self, stage: Stage) -> Updater:
+        runner = self.runner
+        self.dataloader = stage
+        stage.method.to(next(runner.model.parameters()))
+        runner.optim_wrapper = self.build_optimisers()
+        net = Network(runner.model, self.amp)
+        if self.iter == stage.start:
+            _seed_all(derive_seed(stage.seed, "start"))
+            stage.method.start(net)
+        else:
+            assert self._resumed is not None
+            stage.method.load_state_dict(self._resumed["method"])
+            for part, state in self._resumed["optimisers"].items():
+                runner.optim_wrapper[part].optimizer.load_state_dict(state)
+        self._resumed = None
+
+        # The log would go on showing the last stage's terms.
+        scalars = runner.message_hub.log_scalars
+        for key in [key for key in scalars if key.startswith("train/")]:
+            del scalars[key]
+        sizes = ", ".join(f"{len(s.dataset)} {domain}" for domain, s in stage.streams.items())
+        runner.logger.info(
+            f"{stage.name}: {stage.method.name}, iterations {self.iter + 1} to {stage.end}, "
+            f"batches of {stage.batch_size} from {sizes} images"
+        )
+        return Updater(net, stage.parts(runner.model), runner.optim_wrapper, self.micro_batch_size)
+
+    def _run_iter(self, updater: Updater, step: int, data: dict[str, dict]) -> dict[str, float]:
+        """Make every update of one iteration, and return each step's terms."""
+        stage = self.stage
+        _seed_all(derive_seed(stage.seed, "network", step))
+        batches = {domain: to_batch(domain, data[domain], self.runner.model) for domain in data}
+        means: dict[str, list[Tensor]] = defaultdict(list)
+        for update in stage.method.updates(updater.net, step / stage.iters):
+            for term, mean in updater.apply(update, batches).items():
+                means[f"{update.name}.loss_{term}"].append(mean)
+
+        # One transfer from the device, and before any hook can save the weights.
+        values = torch.stack([torch.stack(repeats).mean() for repeats in means.values()]).tolist()
+        losses = dict(zip(means, values, strict=True))
+        for name, value in losses.items():
+            if not math.isfinite(value):
+                raise DivergedError(
+                    f"{name} is {value} at iteration {self.iter + 1} ({stage.name}); no later "
+                    "weights were saved. Lower the learning rate, or set optim_wrapper.clip_grad."
+                )
+        return losses
+
+    def _validate(self) -> dict[str, Any] | None:
+        return None if self.runner.val_loop is None else self.runner.val_loop.run()
+
+
+def _seed_all(seed: int) -> None:
+    """So that dropout does not depend on validation, on resuming or on the method before."""
+    seed_host(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)

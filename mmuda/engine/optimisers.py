@@ -1,0 +1,49 @@
+"""One optimiser per part."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine.optim import OptimWrapperDict, build_optim_wrapper
+from torch import nn
+
+from mmuda.errors import UserError, blame_config, some
+
+
+class PartOptimisers(OptimWrapperDict):
+    """Built from a config's `optim_wrapper`.
+
+    Its `optimizer`, `paramwise_cfg`, `constructor` and `clip_grad` are mmengine's and hold for
+    every part. `parts.<name>` replaces any of them for one part, or gives it an `lr_mult`.
+    """
+
+    def __init__(self, parts: Mapping[str, nn.Module], cfg: Mapping[str, Any]) -> None:
+        shared = copy.deepcopy(dict(cfg))
+        own = shared.pop("parts", {})
+        wrappers, self._full_lrs = {}, {}
+        for name, part in parts.items():
+            settings = shared | own.get(name, {})
+            lr_mult = settings.pop("lr_mult", 1)
+            _refuse_what_the_loop_does(settings)
+            with blame_config("optim_wrapper"):
+                wrappers[name] = build_optim_wrapper(part, settings)
+                self._full_lrs[name] = [g["lr"] * lr_mult for g in wrappers[name].param_groups]
+        super().__init__(**wrappers)
+
+    def scale_lr(self, factor: float) -> None:
+        """Set every learning rate to `factor` times the config's."""
+        for name, wrapper in self.items():
+            for group, lr in zip(wrapper.param_groups, self._full_lrs[name], strict=True):
+                group["lr"] = lr * factor
+
+
+def _refuse_what_the_loop_does(settings: Mapping[str, Any]) -> None:
+    if settings.get("type", "OptimWrapper") != "OptimWrapper":
+        raise UserError(f"optim_wrapper.type {settings['type']} is not supported; see --amp.")
+    if "accumulative_counts" in settings:
+        raise UserError("Use train_cfg.micro_batch_size instead of `accumulative_counts`.")
+
+
+def check_part_names(cfg: Mapping[str, Any], parts: set[str]) -> None:
+    if unknown := set(cfg.get("parts", ())) - parts:
+        raise UserError(f"optim_wrapper.parts has {some(unknown)}; the parts are {some(parts)}.")

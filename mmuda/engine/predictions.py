@@ -1,0 +1,83 @@
+"""Saving masks and overlays while testing."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import mmcv
+import numpy as np
+from mmengine.hooks import Hook
+
+from mmuda.datasets import label_sets
+from mmuda.datasets.masks import write_mask
+from mmuda.errors import UserError
+from mmuda.registry import HOOKS
+
+
+@HOOKS.register_module()
+class PredictionHook(Hook):
+    """Saves test predictions as PNG files under their images' relative paths.
+
+    Args:
+        mask_dir: for masks of class ids.
+        overlay_dir: for the images with their predictions painted over them.
+        mask_format: "ids", or "cityscapes" for the labelIds that its test server takes.
+    """
+
+    def __init__(
+        self, mask_dir: str | None = None, overlay_dir: str | None = None, mask_format: str = "ids"
+    ) -> None:
+        if mask_format not in ("ids", "cityscapes"):
+            raise UserError(f"--format is `ids` or `cityscapes`, not {mask_format!r}.")
+        self.mask_dir = Path(mask_dir) if mask_dir else None
+        self.overlay_dir = Path(overlay_dir) if overlay_dir else None
+        self.mask_format = mask_format
+        if mask_dir and overlay_dir and Path(mask_dir).resolve() == Path(overlay_dir).resolve():
+            raise UserError("--out and --show-dir write files of the same names; give two folders.")
+
+    def before_test(self, runner: Any) -> None:
+        dataset = runner.test_dataloader.dataset
+        classes = list(dataset.metainfo["classes"])
+        self._palette = np.array(dataset.metainfo["palette"], np.uint8)
+        self._values = np.arange(len(classes))
+        if self.mask_format == "cityscapes":
+            if classes != list(label_sets.CITYSCAPES):
+                raise UserError("--format cityscapes needs the 19 Cityscapes classes.")
+            self._values = np.array(label_sets.LABEL_ID_OF_CLASS)
+
+        infos = [dataset.get_data_info(index) for index in range(len(dataset))]
+        images = [info["img_path"] for info in infos]
+        root = getattr(dataset, "data_prefix", {}).get("img_path") or os.path.commonpath(
+            [os.path.dirname(image) for image in images]
+        )
+        self._names = {p: Path(os.path.relpath(p, root)).with_suffix(".png") for p in images}
+        if len(set(self._names.values())) < len(self._names):
+            raise UserError(f"Images in {root} differ only in their extension. Keep one of each.")
+        self._refuse_writing_into_data(infos)
+
+    def after_test_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
+    ) -> None:
+        for sample in outputs:
+            predicted = sample.pred_sem_seg.data[0].cpu().numpy()
+            name = self._names[sample.img_path]
+            if self.mask_dir:
+                write_mask(self.mask_dir / name, self._values[predicted])
+            if self.overlay_dir:
+                painted_bgr = self._palette[predicted][..., ::-1]
+                overlay = mmcv.imread(sample.img_path) // 2 + painted_bgr // 2
+                mmcv.imwrite(overlay, str(self.overlay_dir / name))
+
+    def _refuse_writing_into_data(self, infos: list[dict]) -> None:
+        data_folders = {
+            Path(path).parent.resolve()
+            for info in infos
+            for path in (info["img_path"], info.get("seg_map_path"))
+            if path
+        }
+        for folder in filter(None, (self.mask_dir, self.overlay_dir)):
+            if data_folders & {(folder / name).parent.resolve() for name in self._names.values()}:
+                raise UserError(
+                    f"{folder} holds the data set's own files. Write to another folder."
+                )

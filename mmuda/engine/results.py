@@ -1,0 +1,67 @@
+"""A work folder and its `results.json`."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmuda.compat import package_versions
+from mmuda.engine.checkpoints import checkpoints_in, plain
+from mmuda.engine.config import config_name
+from mmuda.errors import UserError
+from mmuda.files import write_json
+
+RESULTS = "results.json"
+WORK_DIRS = Path("work_dirs")
+
+
+def make_folder(folder: Path, option: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot make {folder}: {error.strerror}. Give another {option}."
+        ) from error
+    if not os.access(folder, os.W_OK):
+        raise UserError(f"{folder} is read-only. Give another {option}.")
+
+
+def holds_training_run(work_dir: Path) -> bool:
+    """Results that cannot be shown to be a test's count as a training run's."""
+    if checkpoints_in(work_dir):
+        return True
+    try:
+        return json.loads((work_dir / RESULTS).read_bytes())["command"] != "test"
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except (ValueError, KeyError, TypeError):
+        return True
+
+
+def write_results(
+    runner: Any,
+    command: str,
+    checkpoint: Path,
+    metrics: Mapping[str, Any] | None,
+    overrides: Mapping[str, Any],
+    **run: Any,
+) -> dict[str, Any]:
+    """Write and return the results. `run` has what only the command knows."""
+    results = plain(
+        {
+            "task": "segmentation",
+            **run,
+            "checkpoint": Path(os.path.relpath(checkpoint, runner.work_dir)).as_posix(),
+            "metrics": metrics or None,
+            "command": command,
+            "config": config_name(runner.cfg),
+            "ranks": runner.world_size,
+            "overrides": {key: value for key, value in overrides.items() if value is not None},
+            "versions": package_versions(),
+        }
+    )
+    path = Path(runner.work_dir, RESULTS)
+    write_json(path, results)
+    runner.logger.info(f"Results are in {path}")
+    return results

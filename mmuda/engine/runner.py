@@ -1,0 +1,198 @@
+"""mmengine's Runner, with an optimiser per part and checkpoints of plain values."""
+
+import copy
+import logging
+import os
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import torch
+from mmengine import Config, MMLogger
+from mmengine.runner import Runner
+
+from mmuda.compat import is_worth_showing, package_versions, silence_stock_warnings
+from mmuda.engine.checkpoints import read_checkpoint, require_same_classes, write_checkpoint
+from mmuda.engine.config import LOADERS, config_name, dataset_configs
+from mmuda.engine.optimisers import PartOptimisers
+from mmuda.engine.resume import latest_checkpoint, require_same_recipe
+from mmuda.errors import DivergedError, UserError, blame_config
+from mmuda.models.weights import load_exactly
+from mmuda.registry import RUNNERS
+
+
+@RUNNERS.register_module()
+class UDARunner(Runner):
+    """Build it with `from_cfg`. Data sets with no `data_root` take the config's top-level one."""
+
+    def __init__(self, *, cfg: Config, **kwargs: Any) -> None:
+        _refuse_unsupported(cfg)
+        silence_stock_warnings()
+        for key in LOADERS:
+            # On copies, so that --data-root still works on the config that the run saves.
+            kwargs[key] = copy.deepcopy(kwargs.get(key))
+            for dataset in dataset_configs(kwargs[key]):
+                dataset.setdefault("data_root", cfg.get("data_root", "data"))
+        for kind in ("val", "test"):
+            if kwargs[f"{kind}_dataloader"] is None:
+                kwargs[f"{kind}_cfg"] = kwargs[f"{kind}_evaluator"] = None
+        # mmengine shares the log and its scalars between runners of one name and second.
+        name = kwargs.get("experiment_name") or config_name(cfg)
+        kwargs["experiment_name"] = f"{name}_{uuid4().hex[:6]}"
+        super().__init__(cfg=cfg, **kwargs)
+        self._console.setLevel(self._console_level)
+        self.checkpoint_meta: dict[str, Any] = {}
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        """The pages of environment, config and hooks that follow go to the log file alone."""
+        logger = super().build_logger(*args, **kwargs)
+        self._console = logger.handlers[0]
+        self._console.addFilter(is_worth_showing)
+        self._console_level = self._console.level
+        self._console.setLevel(max(self._console_level, logging.WARNING))
+        return logger
+
+    def build_model(self, model: Any) -> torch.nn.Module:
+        with blame_config("model"):
+            return super().build_model(model)
+
+    def register_hooks(self, *args: Any, **kwargs: Any) -> None:
+        with blame_config("default_hooks` and `custom_hooks"):
+            super().register_hooks(*args, **kwargs)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        if not hasattr(self.model, "parts"):
+            raise UserError("Set model.type to mmuda.BiDecoderSegmentor to train with a method.")
+        loop = super().build_train_loop(loop)
+        self._require_model_classes(loop.stage.dataset, "the source")
+        return loop
+
+    def build_val_loop(self, loop: Any) -> Any:
+        with blame_config("val_dataloader"):
+            loop = super().build_val_loop(loop)
+        if self._train_loop is not None:
+            require_same_classes(
+                source=_classes(self.train_dataloader.dataset),
+                validation=_classes(loop.dataloader.dataset),
+            )
+        return loop
+
+    def build_test_loop(self, loop: Any) -> Any:
+        with blame_config("test_dataloader"):
+            loop = super().build_test_loop(loop)
+        self._require_model_classes(loop.dataloader.dataset, "the test data")
+        return loop
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> PartOptimisers:
+        return self.train_loop.build_optimisers()
+
+    def _init_model_weights(self) -> None:
+        if not self._starting_checkpoint():  # which has every weight, so nothing is fetched
+            super()._init_model_weights()
+
+    def _starting_checkpoint(self) -> Path | None:
+        latest = latest_checkpoint(Path(self.work_dir)) if self._resume else None
+        return latest or (Path(self._load_from) if self._load_from else None)
+
+    def load_or_resume(self) -> None:
+        """Resume from the work folder if asked to and able to; else start from `load_from`."""
+        if self._has_loaded:
+            return
+        if self._resume and (latest := latest_checkpoint(Path(self.work_dir))):
+            self.resume(latest)
+            return
+        if self._resume:
+            self.logger.info(f"Nothing to resume in {self.work_dir}; starting afresh.")
+        if self._load_from:
+            self.load_checkpoint(self._load_from)
+
+    def load_checkpoint(self, filename: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint = read_checkpoint(Path(filename))
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        load_exactly(self.network, checkpoint["state_dict"], str(filename))
+        self.checkpoint_meta = checkpoint["meta"]
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    def resume(self, filename: str | Path, *args: Any, **kwargs: Any) -> None:
+        checkpoint = self.load_checkpoint(filename)
+        require_same_recipe(checkpoint, self.cfg, Path(filename))
+        self.train_loop.resume_at(checkpoint["meta"]["iteration"], checkpoint["training"])
+
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        *args: Any,
+        save_optimizer: bool = True,
+        meta: dict | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Called by mmengine's `CheckpointHook`, which gives the iteration in `meta`."""
+        loop, state_dict = self.train_loop, self.network.state_dict()
+        iteration = (meta or {}).get("iter", self.iter)
+        if not all(tensor.isfinite().all() for tensor in state_dict.values()):
+            raise DivergedError(
+                f"The weights are not finite at iteration {iteration} and were not saved. "
+                "Lower the learning rate, or set optim_wrapper.clip_grad."
+            )
+        dataset_meta = loop.stage.dataset.metainfo
+        checkpoint = {
+            "state_dict": state_dict,
+            "meta": {
+                "task": "segmentation",
+                "method": loop.method_name,
+                "seed": self.seed,
+                "iteration": iteration,
+                "total_iterations": loop.max_iters,
+                "classes": list(dataset_meta["classes"]),
+                "palette": dataset_meta["palette"],
+                "preprocessing": self._preprocessing(),
+                "config": self.cfg.to_dict(),
+                "versions": package_versions(),
+            },
+            "training": loop.state_dict() if save_optimizer else None,
+        }
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        write_checkpoint(Path(out_dir, filename), checkpoint)
+
+    @property
+    def network(self) -> Any:
+        """The model without the wrapper of test-time augmentation."""
+        return getattr(self.model, "module", self.model)
+
+    def _preprocessing(self) -> dict[str, Any]:
+        datasets = dataset_configs(self.cfg.get("test_dataloader"))
+        return {
+            "data_preprocessor": self.cfg.model.get("data_preprocessor"),
+            "test_pipeline": next((dataset.get("pipeline") for dataset in datasets), None),
+        }
+
+    def _require_model_classes(self, dataset: Any, role: str) -> None:
+        count, outputs = len(_classes(dataset)), self.network.num_classes
+        if count != outputs:
+            raise UserError(
+                f"The model has {outputs} classes and {role} {count}. "
+                f"Set model.decode_head.num_classes={count}."
+            )
+
+
+def _classes(dataset: Any) -> list[str]:
+    return list(dataset.metainfo["classes"])
+
+
+def _refuse_unsupported(cfg: Config) -> None:
+    """Settings of stock configs that would otherwise do nothing, or the wrong thing."""
+    if cfg.get("launcher", "none") != "none" or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise UserError("mmuda runs in one process: start it without --launcher or torchrun.")
+    if cfg.get("param_scheduler") or (cfg.get("auto_scale_lr") or {}).get("enable"):
+        raise UserError(
+            "Remove `param_scheduler` and `auto_scale_lr`; each stage in train_cfg has its own "
+            "`schedule` and `lr_mult`."
+        )
+    if (cfg.get("default_hooks", {}).get("checkpoint") or {}).get("save_best"):
+        raise UserError(
+            "default_hooks.checkpoint.save_best would choose a checkpoint with the target's "
+            "labels. Remove it: the result of a run is its last checkpoint."
+        )

@@ -1,0 +1,24 @@
+"""Learning-rate factors as functions of a stage's progress, from 0 to 1.
+
+Having no state and no iteration counts, they need no saving and stretch with `--iters`.
+"""
+
+from dataclasses import dataclass
+
+from mmuda.registry import SCHEDULES
+
+
+@SCHEDULES.register_module()
+@dataclass(frozen=True)
+class Poly:
+    """(1 − t/horizon)^power, where the stage ends at `stop_at` of the horizon."""
+
+    power: float = 0.9
+    stop_at: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.stop_at <= 1:
+            raise ValueError(f"stop_at is a share above 0 and up to 1, not {self.stop_at}")
+
+    def __call__(self, progress: float) -> float:
+        return (1 - progress * self.stop_at) ** self.power

@@ -1,0 +1,96 @@
+"""One stage of a recipe: a method, its data, a length and a learning-rate schedule."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from torch import nn
+
+from mmuda.engine.config import require_count
+from mmuda.engine.domains import build_stream
+from mmuda.errors import UserError, some
+from mmuda.methods import Method
+from mmuda.registry import METHODS, SCHEDULES
+from mmuda.seeding import derive_seed, seeded
+
+
+class Stage:
+    """Built from `train_cfg.stageN`. To mmengine's hooks it is the training data loader.
+
+    Args:
+        batch_size: images per domain and iteration, however they are split.
+        lr_mult: multiplies every learning rate of `optim_wrapper`.
+        schedule: the learning rate's course over the stage; constant if None.
+        source_augment, target_augment: pipeline steps that only this stage has.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        start: int,
+        run_seed: int,
+        loader_cfg: Mapping[str, Any],
+        *,
+        method: dict,
+        iters: int,
+        batch_size: int,
+        lr_mult: float = 1.0,
+        schedule: dict | None = None,
+        source_augment: Sequence[dict] | None = None,
+        target_augment: Sequence[dict] | None = None,
+    ) -> None:
+        require_count(f"train_cfg.{name}.batch_size", batch_size)
+        if unknown := set(loader_cfg) - {"source", "target", "num_workers"}:
+            raise UserError(
+                f"train_dataloader takes source, target and num_workers, not {some(unknown)}. "
+                "Set the batch with --batch-size, or per stage in train_cfg."
+            )
+        self.name, self.start, self.iters, self.batch_size = name, start, iters, batch_size
+        self.seed = derive_seed(run_seed, name)
+        self.num_workers = loader_cfg.get("num_workers", 0)
+        require_count("train_dataloader.num_workers", self.num_workers, least=0)
+        self.lr_mult = float(lr_mult)
+        self.schedule = SCHEDULES.build(schedule) if schedule else None
+        with seeded(derive_seed(self.seed, "method")):  # the network's start must not depend on it
+            self.method: Method = METHODS.build(method)
+        augments = {"source": source_augment}
+        if self.method.uses_target:
+            augments["target"] = target_augment
+        self.streams = {}
+        for domain, augment in augments.items():
+            if not loader_cfg.get(domain):
+                raise UserError(f"{self.method.name} needs train_dataloader.{domain}.")
+            seed = derive_seed(self.seed, domain)
+            self.streams[domain] = build_stream(domain, loader_cfg[domain], augment or (), seed)
+
+    def __len__(self) -> int:
+        return self.iters
+
+    @property
+    def end(self) -> int:
+        return self.start + self.iters
+
+    @property
+    def dataset(self) -> Any:
+        return self.streams["source"].dataset
+
+    @property
+    def cost(self) -> float:
+        return self.method.cost * self.batch_size
+
+    def parts(self, model: Any) -> dict[str, nn.Module]:
+        """The model's parts and the method's own."""
+        own = self.method.named_children()
+        return model.parts() | {name: part for name, part in own if list(part.parameters())}
+
+    def lr_factor(self, step: int) -> float:
+        return self.lr_mult * (self.schedule(step / self.iters) if self.schedule else 1)
+
+    def batches(self, first_step: int = 0) -> Iterator[tuple[int, dict[str, dict]]]:
+        """Each step from `first_step` on, with every domain's collated samples."""
+        steps = range(first_step, self.iters)
+        loaders = {
+            domain: stream.batches(self.batch_size, steps, self.num_workers)
+            for domain, stream in self.streams.items()
+        }
+        for step in steps:
+            yield step, {domain: next(loader) for domain, loader in loaders.items()}

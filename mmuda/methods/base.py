@@ -1,0 +1,53 @@
+"""A method says what to minimise and which parts move. The loop does the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import nn
+
+from mmuda.losses import Term
+from mmuda.methods.batch import Batch, LabelledBatch
+from mmuda.methods.network import Network
+
+Terms = dict[str, Term]
+
+
+@dataclass(frozen=True)
+class Update:
+    """One optimiser step of the parts in `moves`, on the sum of all the terms.
+
+    The loop calls `source`, then `target`, once per micro-batch, and back-propagates after each
+    call, so only one graph is alive at a time. Terms are logged as `<name>.loss_<key>`.
+    """
+
+    name: str
+    moves: tuple[str, ...]
+    source: Callable[[LabelledBatch], Terms] | None = None
+    target: Callable[[Batch], Terms] | None = None
+
+
+class Method(nn.Module):
+    """Base class of methods.
+
+    A child module with parameters (a discriminator, say) is a part named as its attribute, with
+    an optimiser of its own. The method's `state_dict` is saved for resuming.
+    """
+
+    name: ClassVar[str]  # as its config folder
+    uses_target: ClassVar[bool] = True  # if not, the target's training images are never opened
+
+    @property
+    def cost(self) -> float:
+        """Rough work per image of the batch, in forward passes; only the time left rests on it."""
+        return 6 if self.uses_target else 3
+
+    def start(self, net: Network) -> None:
+        """Called once, before the stage's first iteration."""
+
+    def updates(self, net: Network, progress: float) -> Iterator[Update]:
+        """An iteration's updates; each is applied before the next is asked for.
+
+        `progress` is the share of the stage that is done, from 0 to just under 1.
+        """
+        raise NotImplementedError

@@ -1,0 +1,108 @@
+"""The network as a method sees it: features, heads and logits."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmuda.methods.batch import Batch
+
+Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
+
+
+@dataclass
+class _KeptPass:
+    batch: Batch
+    features: Features
+    # Each live BN statistic, with what one more pass over this batch would add to it.
+    repeats: list[tuple[Tensor, Tensor]]
+
+
+class Network:
+    """Runs a model for a method, in the run's precision and with no needless backbone pass."""
+
+    def __init__(self, model: Any, amp: bool = False) -> None:
+        self.model = model
+        self.amp = amp
+        self._backbone = model.parts()["backbone"]
+        self._backbone_moves = True
+        self._may_keep = False
+        self._kept: _KeptPass | None = None
+
+    @property
+    def heads(self) -> Sequence[nn.Module]:
+        return self.model.heads
+
+    def features(self, batch: Batch, keep: bool = False) -> Features:
+        """The backbone's output, detached when the current update does not move the backbone.
+
+        Such an update can `keep` the pass: if the next one asks for the same batch, it gets these
+        features and their graph. This never changes the result: where it would, they are redone.
+        """
+        kept, self._kept = self._kept, None
+        if kept is not None and kept.batch is batch:
+            for statistic, change in kept.repeats:
+                statistic.data += change  # as BN's kernel does, unseen by the saved graph
+            features = kept.features
+        elif keep and self._may_keep and not self._backbone_moves:
+            features = self._run_and_keep(batch)
+        else:
+            del kept  # frees its graph before the new one is built
+            with torch.set_grad_enabled(self._backbone_moves and torch.is_grad_enabled()):
+                return self._run(batch)
+        return features if self._backbone_moves else _detached(features)
+
+    def logits(self, features: Features, batch: Batch) -> list[Tensor]:
+        """One tensor per head, at the resolution of the batch's labels."""
+        with self._precision(batch):
+            return self.model.head_logits(features, batch.images.shape[2:])
+
+    def begin_update(self, backbone_moves: bool, whole_batches: bool) -> None:
+        """For the loop. Keeping every micro-batch's graph would undo what splitting saves."""
+        if self._backbone_moves:  # in the update before, so anything kept is stale
+            self._kept = None
+        self._backbone_moves = backbone_moves
+        self._may_keep = whole_batches
+
+    def _precision(self, batch: Batch) -> AbstractContextManager:
+        return torch.autocast(batch.images.device.type, torch.bfloat16, enabled=self.amp)
+
+    def _run(self, batch: Batch) -> Features:
+        with self._precision(batch):
+            return self.model.extract_feat(batch.images)
+
+    def _run_and_keep(self, batch: Batch) -> Features:
+        live = [
+            (statistic, statistic.clone(), norm.momentum)
+            for norm in self._backbone.modules()
+            if isinstance(norm, _BatchNorm) and norm.training
+            for statistic in norm.buffers()
+        ]
+        random_state = _random_state(batch.images.device)
+        features = self._run(batch)
+        # Dropout and drop-path, however they are written, show in the generators' state.
+        was_random = not torch.equal(random_state, _random_state(batch.images.device))
+        if not was_random and all(momentum is not None for _, _, momentum in live):
+            repeats = [
+                (now, (now - before) * (1 - (momentum or 0) if now.is_floating_point() else 1))
+                for now, before, momentum in live
+            ]
+            self._kept = _KeptPass(batch, features, repeats)
+        return features
+
+
+def _random_state(device: torch.device) -> Tensor:
+    states = [torch.get_rng_state()]
+    if device.type != "cpu":
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    return torch.cat(states)
+
+
+def _detached(features: Any) -> Any:
+    if isinstance(features, Tensor):
+        return features.detach()
+    return type(features)(_detached(part) for part in features)
