@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/models/deeplabv2_r101.py",
+    "../_base_/datasets/gta5-to-cityscapes.py",
+    "../_base_/schedules/sgd_60k.py",
+    "../_base_/default_runtime.py",
+]
