@@ -57,6 +57,7 @@ class Benchmark(BaseSegDataset):
         self.labelled = any(map(is_label_loader, kwargs.get("pipeline", ())))
         if self.labelled and split in self.UNLABELLED_SPLITS:
             raise UserError(f"{title} {split} has no labels; take LoadMask out of its pipeline.")
+        kwargs.setdefault("serialize_data", False)  # it costs a full garbage collection
         super().__init__(data_prefix=dict(img_path=str(self.root / self.layout().images)), **kwargs)
         if self.label_map or self.reduce_zero_label:
             raise UserError(f"{title} has fixed classes; remove `metainfo`/`reduce_zero_label`.")

@@ -1,0 +1,43 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+import stand_ins
+
+from mmuda.datasets.demo_scenes import write_scenes
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    """Keeps `work_dirs/` and our cache inside the test's folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{SHARED_DATA} is absent")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def real_root(shared_data, tmp_path_factory):
+    """A data root with the real data sets."""
+    root = tmp_path_factory.mktemp("real")
+    for archive in shared_data.glob("*.tar"):
+        with tarfile.open(archive) as tar:
+            tar.extractall(root, filter="data")
+    return root
+
+
+@pytest.fixture(scope="session")
+def root(tmp_path_factory):
+    """A data root with a small stand-in for every data set. Tests that change it make their own."""
+    root = tmp_path_factory.mktemp("stand-ins")
+    stand_ins.write_all(root)
+    write_scenes(root, {("clear", "train"): 6, ("hazy", "train"): 6, ("hazy", "val"): 4})
+    return root

@@ -1,0 +1,95 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import runs
+from PIL import Image
+
+from mmuda.cli import main
+from mmuda.engine.config import shipped_configs
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def python(*arguments):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, mmuda.cli; mmuda.cli.build_parser().print_help(); print(*sys.modules)"
+    assert not {"torch", "mmengine", "mmseg", "numpy"} & set(python("-c", code).split())
+
+
+def test_the_three_tools(root):
+    tools, config = REPOSITORY / "tools", shipped_configs()[runs.BCDM]
+    python(tools / "train.py", config, "--data-root", root, "--iters", 2)
+    run = Path("work_dirs", runs.BCDM)
+    table = python(tools / "test.py", config, run / "iter_2.pth", "--data-root", root, "--out", "m")
+    metrics = json.loads((run / "results.json").read_text())["metrics"]
+    assert f"{metrics['mIoU']:.2f}" in table
+
+    Path("classes.txt").write_text("\n".join(metrics["per_class"]))
+    labels = root / "demo_streets/hazy/val/labels"
+    python(tools / "evaluate.py", "m", labels, "--classes", "classes.txt", "--json", "scores.json")
+    assert json.loads(Path("scores.json").read_text())["metrics"] == metrics
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "absent.py"], "no config absent.py"),
+        (["train", runs.BCDM], "Expected:"),
+        (["train", runs.BCDM, "--iters", "0"], "--iters must be"),
+        (["train", runs.BCDM, "--batch-size", "-1"], "--batch-size must be"),
+        (["train", runs.BCDM, "--seed", "-1"], "--seed must be"),
+        (["test", runs.BCDM, "absent.pth"], "absent.pth is neither"),
+        (["score", "a", "b", "--classes", "camvid"], "b is not a folder"),
+    ],
+)
+def test_mistakes_exit_with_2(capsys, arguments, message):
+    assert main(arguments) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_error_in_a_loader_worker_has_no_traceback(root, tmp_path, capsys):
+    shutil.copytree(root / "demo_streets", tmp_path / "data/demo_streets")
+    broken = sorted((tmp_path / "data/demo_streets/hazy/val/images").iterdir())[0]
+    broken.write_bytes(b"")
+    options = ["--iters", "1", "--cfg-options", "val_dataloader.num_workers=1"]
+    assert main(["train", runs.BCDM, *options]) == 2
+    error = capsys.readouterr().err
+    assert broken.name in error
+    assert "Traceback" not in error
+
+
+def test_the_demo_can_be_run_again(capsys):
+    for _ in range(2):
+        assert main(["demo", "--iters", "4"]) == 0
+    printed = capsys.readouterr().out
+    for method in ("source_only", "bcdm"):
+        results = json.loads(Path("work_dirs/demo", method, "results.json").read_text())
+        assert f"{method:<12} {results['metrics']['mIoU']:5.1f}" in printed
+    assert Image.open("work_dirs/demo/comparison.png").width > 4 * 96
+
+
+def test_the_demo_replaces_only_its_own_files():
+    Path("mine/bcdm").mkdir(parents=True)
+    Path("mine/bcdm/notes.txt").write_text("keep")
+    assert main(["demo", "--out", "mine"]) == 2
+    assert Path("mine/bcdm/notes.txt").read_text() == "keep"
+
+
+def test_the_wheel_has_every_config_and_no_test(tmp_path):
+    unwanted = shutil.ignore_patterns(".*", "work_dirs", "data", "build", "*.egg-info")
+    source = shutil.copytree(REPOSITORY, tmp_path / "source", ignore=unwanted)
+    python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source)
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    configs = {path.relative_to(source).as_posix() for path in source.glob("configs/**/*.py")}
+    assert {f"mmuda/{config}" for config in configs} <= set(names)
+    assert all(name.startswith("mmuda") for name in names)

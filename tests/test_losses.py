@@ -1,0 +1,66 @@
+import literal
+import pytest
+import torch
+from pytest import approx
+
+from mmuda.losses import Term, cdd, class_balance, class_weights, cross_entropy, entropy
+
+Z1 = torch.tensor([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]).double().log()
+Z2 = torch.tensor([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6]]).double().log()
+
+
+def as_pixels(logits):
+    return logits.T[None, :, None]
+
+
+@pytest.mark.parametrize("arrange", [torch.clone, as_pixels], ids=["samples", "pixels"])
+def test_worked_example(arrange):
+    z1, z2 = arrange(Z1), arrange(Z2)
+    assert cdd(z1, z2).flatten().tolist() == approx([0.51, 0.68])
+    assert [class_balance(z).item() for z in (z1, z2)] == approx([1.147336, 1.117466], abs=1e-6)
+    assert [entropy(z).mean().item() for z in (z1, z2)] == approx([0.773596, 0.841159], abs=1e-6)
+
+
+def test_gradient_of_cdd():
+    z1 = Z1.clone().requires_grad_()
+    cdd(z1, Z2).sum().backward()
+    assert z1.grad[0].tolist() == approx([-0.077, 0.038, 0.039], abs=1e-7)
+
+
+def test_cdd_sees_heads_that_agree_on_being_undecided():
+    z = torch.tensor([[0.34, 0.33, 0.33]]).log()
+    assert cdd(z, z).item() == approx(0.6666)
+
+
+@pytest.mark.parametrize("power", [0.0, 0.8])
+def test_cdd_is_the_off_diagonal_sum(power):
+    z1, z2 = 3 * torch.randn(2, 2, 19, 9, 7, generator=torch.Generator().manual_seed(0)).double()
+    ours = Term.mean_of(cdd(z1, z2), class_weights(z1 + z2, power)).mean
+    assert ours.item() == approx(literal.cdd(z1, z2, power).item(), abs=1e-12)
+
+
+def test_class_weights_leave_out_padding():
+    logits = torch.eye(2)[[0, 0, 0, 1]]
+    weights = class_weights(logits, 1.0, smoothing=0, valid=torch.tensor([1, 1, 0, 1]).bool())
+    assert weights.tolist() == [0.5, 0.5, 0, 1]
+
+
+def test_cross_entropy_averages_labelled_samples_only():
+    term = cross_entropy([Z1, Z2], torch.tensor([0, 255]))
+    assert term.mean.item() == approx(-(Z1[0, 0] + Z2[0, 0]).item())
+
+
+def test_cross_entropy_of_nothing_is_zero():
+    logits = Z1.clone().requires_grad_()
+    loss = cross_entropy([logits], torch.tensor([255, 255])).mean
+    loss.backward()
+    assert loss == 0
+    assert not logits.grad.any()
+
+
+def test_certain_predictions_stay_finite():
+    logits = torch.tensor([[1e4, -1e4, 0.0]], requires_grad=True)
+    loss = entropy(logits).sum() + class_balance(logits) + cdd(logits, logits).sum()
+    loss.backward()
+    assert loss.isfinite()
+    assert logits.grad.isfinite().all()
