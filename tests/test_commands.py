@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import runs
+import stand_ins
 from PIL import Image
 
 from mmuda.cli import main
@@ -38,6 +39,17 @@ def test_the_three_tools(root):
     labels = root / "demo_streets/hazy/val/labels"
     python(tools / "evaluate.py", "m", labels, "--classes", "classes.txt", "--json", "scores.json")
     assert json.loads(Path("scores.json").read_text())["metrics"] == metrics
+
+
+def test_the_camvid_split_is_rebuilt_from_its_release(real_root):
+    ours = sorted(real_root.glob("camvid/*/*/labels/*.png"))
+    for mask in ours:
+        split = "test" if mask.parts[-3] == "val" else "train"
+        stand_ins.photo(Path("CamVid", split, mask.name))
+        stand_ins.save(Path("CamVid", f"{split}annot", mask.name), [[11]])
+    python(REPOSITORY / "tools/split_camvid.py", "CamVid", "camvid")
+    used = [path for path in real_root.glob("camvid/*/*/*/*") if "day/val" not in path.as_posix()]
+    assert set(Path().glob("camvid/*/*/*/*")) == {path.relative_to(real_root) for path in used}
 
 
 @pytest.mark.parametrize(

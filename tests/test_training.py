@@ -5,6 +5,8 @@ import pytest
 import runs
 import stand_ins
 import torch
+from mmengine import Config
+from mmengine.runner import Runner
 from runs import same, train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -144,9 +146,6 @@ def test_padding_counts_in_no_loss(tmp_path):
 
 
 def test_our_parts_train_in_a_plain_mmseg_config(root):
-    from mmengine import Config
-    from mmengine.runner import Runner
-
     model = engine.load_config(runs.BCDM).model.to_dict()
     model["type"] = "mmuda.BiDecoderSegmentor"
     model["decode_head"]["type"] = "mmuda.DeepLabV2Head"
@@ -154,6 +153,7 @@ def test_our_parts_train_in_a_plain_mmseg_config(root):
     scenes = dict(type="mmuda.DemoStreets", data_root=str(root), domain="clear")
     cfg = dict(
         default_scope="mmseg",
+        custom_imports=dict(imports=["mmuda.registry"]),
         work_dir="stock",
         log_level="WARNING",
         model=model,

@@ -1,0 +1,4 @@
+_base_ = "../source_only/source_only_r18_camvid-day-to-dusk_jitter.py"
+train_cfg = dict(
+    stage2=dict(method=dict(type="BCDM", alpha=0.2, beta=0, k=1, class_weight_power=0.8))
+)
