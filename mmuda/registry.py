@@ -13,10 +13,15 @@ def _child(parent: Registry, *locations: str) -> Registry:
 
 
 MODELS = _child(mmseg.MODELS, "mmuda.models")
-DATASETS = _child(mmseg.DATASETS, "mmuda.datasets.benchmarks")
+DATASETS = _child(
+    mmseg.DATASETS,
+    "mmuda.datasets.benchmarks",
+    "mmuda.datasets.class_benchmarks",
+    "mmuda.datasets.digits",
+)
 TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms")
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
-METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric")
+METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric", "mmuda.evaluation.accuracy")
 RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
 LOOPS = _child(mmseg.LOOPS, "mmuda.engine.loop")
 HOOKS = _child(mmseg.HOOKS, "mmuda.engine.progress", "mmuda.engine.predictions", "mmseg.engine")

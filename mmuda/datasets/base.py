@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NoReturn
 
 from mmseg.datasets import BaseSegDataset
 
+from mmuda.datasets.locating import refuse_layout
 from mmuda.datasets.masks import IGNORE, Colour, MaskFormat
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
@@ -43,6 +44,7 @@ class Benchmark(BaseSegDataset):
 
     FOLDER: ClassVar[str]
     SPLITS: ClassVar[tuple[str, ...]] = ("train", "val")
+    SIZES: ClassVar[Mapping[str, int]] = {}
     UNLABELLED_SPLITS: ClassVar[tuple[str, ...]] = ()
     MASK_SIZES_MAY_DIFFER: ClassVar[bool] = False
 
@@ -61,6 +63,11 @@ class Benchmark(BaseSegDataset):
         super().__init__(data_prefix=dict(img_path=str(self.root / self.layout().images)), **kwargs)
         if self.label_map or self.reduce_zero_label:
             raise UserError(f"{title} has fixed classes; remove `metainfo`/`reduce_zero_label`.")
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is the edition that published scores were measured on."""
+        return len(self) == self.SIZES.get(self.split)
 
     def layout(self) -> Layout:
         raise NotImplementedError
@@ -114,35 +121,9 @@ class Benchmark(BaseSegDataset):
         if self.labelled:
             kinds.append((layout.masks, next(iter(layout.mask_endings))))
         expected = [
-            f"    {Path(folder, group, layout.name + ending)}"
+            Path(folder, group, layout.name + ending)
             for folder, ending in kinds
             for group in layout.groups
         ]
-        existing = next(folder for folder in (sought, *sought.parents) if folder.is_dir())
-        lines = [
-            f"{type(self).__name__} ({self.split}) {problem}.",
-            "Expected:",
-            f"  {self.root}/",
-            *expected,
-            "Found:",
-            f"  {existing}/",
-            *(_tree(existing, levels=2, indent="    ") or ["    (nothing)"]),
-            f"Unpack the data set as shown, or give --data-root the folder that holds "
-            f"{self.root.name}/.",
-        ]
-        raise UserError("\n".join(lines))
-
-
-def _tree(folder: Path, levels: int, indent: str, width: int = 6) -> list[str]:
-    try:
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    except PermissionError:
-        return [f"{indent}(not readable)"]
-    lines = []
-    for entry in entries[:width]:
-        lines.append(indent + entry.name + ("/" if entry.is_dir() else ""))
-        if entry.is_dir() and levels > 1:
-            lines += _tree(entry, levels - 1, indent + "  ", width=3)
-    if len(entries) > width:
-        lines.append(f"{indent}... and {len(entries) - width} more")
-    return lines
+        title = f"{type(self).__name__} ({self.split})"
+        refuse_layout(f"{title} {problem}", self.root, expected, sought)

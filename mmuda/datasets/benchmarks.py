@@ -17,6 +17,7 @@ class GTA5(Benchmark):
     METAINFO = _STREET
     FOLDER = "gta5"
     SPLITS = ("train",)
+    SIZES = {"train": 24966}
     MASK_SIZES_MAY_DIFFER = True  # frames 20801 to 20860
 
     def layout(self) -> Layout:
@@ -39,6 +40,7 @@ class Synthia(Benchmark):
 class Cityscapes(Benchmark):
     METAINFO = _STREET
     FOLDER = "cityscapes"
+    SIZES = {"train": 2975, "val": 500}
     SPLITS = ("train", "val", "test")
     UNLABELLED_SPLITS = ("test",)
 
@@ -109,6 +111,7 @@ class CamVid(_DomainFolders):
 
     METAINFO = metainfo(label_sets.CAMVID)
     FOLDER = "camvid"
+    DOMAINS = {"day": (), "dusk": ()}
     MASKS = label_sets.CAMVID_IDS
 
 

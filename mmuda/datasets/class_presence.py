@@ -16,7 +16,9 @@ from mmuda.files import replacing
 
 
 def class_presence(dataset: Any) -> np.ndarray:
-    """A bool matrix, samples × class ids 0 to 254."""
+    """A bool matrix, samples × class ids."""
+    if hasattr(dataset, "labels"):
+        return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]))
     indices = range(len(dataset))
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cached = cache_home / "mmuda" / f"class-presence-{_fingerprint(dataset)}.npy"

@@ -1,10 +1,10 @@
 """One domain's training batches, as a function of the seed and the position."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from mmengine.dataset import pseudo_collate
+from mmengine.dataset import default_collate, pseudo_collate
 from torch.utils.data import DataLoader, Dataset
 
 from mmuda.datasets.samplers import SeekableSampler
@@ -23,6 +23,13 @@ class Stream(Dataset):
         with seeded(derive_seed(self.seed, position)):
             return self.dataset[self.sampler.index_at(position)]
 
+    def __getitems__(self, positions: Sequence[int]) -> dict:
+        """A collated batch."""
+        if getattr(self.dataset, "is_ready_made", False):  # per sample, it would outweigh a LeNet
+            return self.dataset.batch([self.sampler.index_at(position) for position in positions])
+        samples = [self[position] for position in positions]
+        return (pseudo_collate if "data_samples" in samples[0] else default_collate)(samples)
+
     def batches(self, batch_size: int, steps: range, num_workers: int = 0) -> Iterator[dict]:
         """The batches of `steps`. Nothing before them is read."""
         return iter(
@@ -31,7 +38,11 @@ class Stream(Dataset):
                 batch_size,
                 sampler=range(steps.start * batch_size, steps.stop * batch_size),
                 num_workers=num_workers,
-                collate_fn=pseudo_collate,
+                collate_fn=_as_it_is,
                 generator=torch.Generator(),  # making an iterator would draw from the global one
             )
         )
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch

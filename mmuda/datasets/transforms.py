@@ -8,6 +8,7 @@ import torchvision.transforms
 from mmcv.transforms import BaseTransform, LoadAnnotations, LoadImageFromFile
 from PIL import Image
 
+from mmuda.datasets.class_transforms import LoadLabel
 from mmuda.datasets.masks import IGNORE, read_values
 from mmuda.errors import UserError
 from mmuda.registry import TRANSFORMS
@@ -76,18 +77,21 @@ def read_labels(info: Mapping[str, Any]) -> np.ndarray:
     return relabel[table][read_values(info["seg_map_path"])]
 
 
+_LABEL_LOADERS = (LoadMask, LoadAnnotations, LoadLabel)
+
+
 def is_label_loader(step: Any) -> bool:
-    """Whether a pipeline step, built or as a config, loads masks."""
+    """Whether a pipeline step, built or as a config, loads labels."""
     if not isinstance(step, Mapping):
-        return isinstance(step, LoadMask | LoadAnnotations)
+        return isinstance(step, _LABEL_LOADERS)
     if step["type"] == "TestTimeAug":
         return any(is_label_loader(inner) for options in step["transforms"] for inner in options)
     kind = TRANSFORMS.get(step["type"]) if isinstance(step["type"], str) else step["type"]
-    return isinstance(kind, type) and issubclass(kind, LoadMask | LoadAnnotations)
+    return isinstance(kind, type) and issubclass(kind, _LABEL_LOADERS)
 
 
 def without_labels(pipeline: list) -> list:
-    """A pipeline config with the steps that load masks taken out."""
+    """A pipeline config with the steps that load labels taken out."""
     steps = []
     for step in pipeline:
         if step["type"] == "TestTimeAug":

@@ -1,14 +1,14 @@
 """The checkpoint format: plain tensors and values, so it opens with `weights_only=True`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from mmuda.errors import UserError, some
+from mmuda.errors import UserError
 from mmuda.files import replacing
 from mmuda.models.weights import read_weights_file
 
@@ -41,13 +41,6 @@ def checkpoints_in(work_dir: Path) -> list[Path]:
         if (match := re.fullmatch(r"iter_(\d+)", path.stem))
     }
     return [found[iteration] for iteration in sorted(found)]
-
-
-def require_same_classes(**named: Sequence[str]) -> None:
-    """Ids mean nothing between two class lists that differ, even in order alone."""
-    if len({tuple(classes) for classes in named.values()}) > 1:
-        lists = "".join(f"\n  {name}: {some(classes, 30)}" for name, classes in named.items())
-        raise UserError(f"These must have the same classes in the same order:{lists}")
 
 
 def plain(value: Any) -> Any:

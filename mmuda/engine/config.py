@@ -1,8 +1,9 @@
-"""Finding a config and applying a command's options to it."""
+"""Finding, reading and changing a config."""
 
 import copy
 import inspect
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,26 +11,37 @@ from typing import Any
 
 from mmengine import Config
 from mmengine.runner import Runner
+from mmengine.utils import import_modules_from_strings
 
 import mmuda
 from mmuda.compat import allow_package_configs
 from mmuda.errors import UserError, some
 from mmuda.files import StrPath
+from mmuda.registry import DATASETS
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 
-def shipped_configs() -> dict[str, Path]:
-    """The configs that come with mmuda, by name: in the package, or beside it in a checkout."""
+def configs_folder() -> Path:
+    """In the package, or beside it in a checkout."""
     package = Path(mmuda.__file__).parent
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("[!_]*/[!_]*.py"))}
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs that come with mmuda, by name."""
+    return {path.stem: path for path in sorted(configs_folder().glob("[!_]*/[!_]*.py"))}
 
 
 def load_config(config: StrPath | Config, cfg_options: Mapping[str, Any] | None = None) -> Config:
     """A config from a file or a shipped config's name, with `key.subkey` options merged in."""
     cfg = copy.deepcopy(config) if isinstance(config, Config) else _read(_locate(Path(config)))
-    known = {*cfg, *inspect.signature(Runner).parameters, "data_root"}
+    merge_options(cfg, cfg_options)
+    return cfg
+
+
+def merge_options(cfg: Config, cfg_options: Mapping[str, Any] | None) -> None:
+    known = {*cfg, *inspect.signature(Runner).parameters, "data_root", "custom_imports"}
     for key, value in (cfg_options or {}).items():
         if (top := key.partition(".")[0]) not in known:
             raise UserError(f"--cfg-options {key}: the config has no `{top}`.{_hint(top, known)}")
@@ -37,15 +49,17 @@ def load_config(config: StrPath | Config, cfg_options: Mapping[str, Any] | None 
             cfg.merge_from_dict({key: value})
         except (TypeError, KeyError) as error:
             raise UserError(f"--cfg-options {key} does not fit the config: {error}") from error
-    return cfg
+        if top == "custom_imports":
+            _import_custom(cfg)
 
 
 def config_name(cfg: Config) -> str:
     return Path(cfg.filename).stem if cfg.filename else "run"
 
 
-def stage_configs(train_cfg: Mapping[str, Any]) -> dict[str, Any]:
+def stage_configs(train_cfg: Mapping[str, Any] | None) -> dict[str, Any]:
     """`stage1`, `stage2`, ... in the order of their numbers. One set to None is left out."""
+    train_cfg = train_cfg or {}
     names = [key for key, value in train_cfg.items() if re.fullmatch(r"stage\d+", key) and value]
     if not names:
         raise UserError("train_cfg has no stage. Start from one of mmuda's configs.")
@@ -66,7 +80,7 @@ def rescale_iters(cfg: Config, total: int) -> None:
     Every stage keeps an iteration while there are enough; the last ones are served first.
     """
     require_count("--iters", total)
-    stages = [stage for stage in stage_configs(cfg.train_cfg).values() if stage.iters]
+    stages = [stage for stage in stage_configs(cfg.get("train_cfg")).values() if stage.iters]
     old_total, old_end, end = sum(stage.iters for stage in stages), 0, 0
     for number, stage in enumerate(stages, 1):
         old_end += stage.iters
@@ -95,6 +109,13 @@ def dataset_configs(node: Any) -> Iterator[Any]:
         yield from dataset_configs(child)
 
 
+def dataset_type(dataset: Mapping[str, Any]) -> Any:
+    kind = DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
+    if kind is None:
+        raise UserError(f"There is no data set type {dataset['type']!r}. Check the config.")
+    return kind
+
+
 def _locate(path: Path) -> Path:
     if path.is_file():
         return path
@@ -110,10 +131,27 @@ def _locate(path: Path) -> Path:
 def _read(path: Path) -> Config:
     allow_package_configs()
     try:
-        return Config.fromfile(path)
+        cfg = Config.fromfile(path, import_custom_modules=False)
     except Exception as error:  # a config is Python code, and can raise anything
         raise UserError(
             f"Cannot load the config {path}: {type(error).__name__}: {error}"
+        ) from error
+    _import_custom(cfg)
+    return cfg
+
+
+def _import_custom(cfg: Config) -> None:
+    """`custom_imports` may name modules beside the config or in the current folder."""
+    if not cfg.get("custom_imports"):
+        return
+    folders = (Path(cfg.filename or ".").absolute().parent, Path.cwd())
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    try:
+        import_modules_from_strings(**cfg.custom_imports)
+    except ImportError as error:
+        raise UserError(
+            f"custom_imports: {error.__context__ or error}. Put the module beside the config, "
+            "or its folder in PYTHONPATH."
         ) from error
 
 

@@ -45,9 +45,10 @@ def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], s
 
     # One sample now, so that a pipeline of a later stage does not fail hours into the run.
     with blame_config(f"train_dataloader.{domain}.dataset.pipeline"):
-        labelled = "gt_sem_seg" in stream[0]["data_samples"]
+        sample = stream[0]
+        labelled = "labels" in sample or "gt_sem_seg" in sample.get("data_samples", ())
         if domain == "source" and not labelled:
-            raise ValueError("it loads no labels; add LoadMask")
+            raise ValueError("it loads no labels; add LoadMask or LoadLabel")
     if domain == "target" and labelled:
         raise UserError(_NO_TARGET_LABELS)
     return stream
@@ -56,7 +57,8 @@ def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], s
 def to_batch(domain: str, data: dict, model: Any) -> Batch:
     """Normalise and stack collated samples with the model's own preprocessor."""
     data = model.data_preprocessor(data, training=True)
-    images, samples = data["inputs"].to(next(model.parameters()).dtype), data["data_samples"]
+    images = data["inputs"].to(next(model.parameters()).dtype)
+    samples = data.get("data_samples", ())  # mmseg's; a classifier's batch has none
     valid = None
     if any(any(sample.padding_size) for sample in samples):
         valid = torch.zeros_like(images[:, 0], dtype=torch.bool)
@@ -65,5 +67,5 @@ def to_batch(domain: str, data: dict, model: Any) -> Batch:
             mask[:height, :width] = True
     if domain == "target":
         return Batch(images=images, valid=valid)
-    labels = torch.cat([sample.gt_sem_seg.data for sample in samples])
+    labels = torch.cat([s.gt_sem_seg.data for s in samples]) if samples else data["labels"]
     return LabelledBatch(images=images, valid=valid, labels=labels)

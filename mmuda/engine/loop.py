@@ -1,6 +1,7 @@
 """The training loop that every method runs in."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +11,13 @@ from mmengine.device import get_device
 from mmengine.runner import BaseLoop
 from torch import Tensor, nn
 
+from mmuda.engine.classes import require_model_classes
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
 from mmuda.engine.stage import Stage
 from mmuda.engine.updater import Updater
 from mmuda.errors import DivergedError, UserError, blame_config, some
-from mmuda.methods import Network
 from mmuda.registry import LOOPS
 from mmuda.seeding import derive_seed, seed_host
 
@@ -58,6 +59,8 @@ class StagedLoop(BaseLoop):
         self.val_interval, self.micro_batch_size, self.amp = val_interval, micro_batch_size, amp
         self.iter = self.max_iters = 0
         self.metrics: dict[str, Any] | None = None
+        self.history: dict[int, dict[str, Any]] = {}  # every validation, by iteration
+        self._started = time.monotonic()
         self._resumed: Mapping[str, Any] | None = None
         self.stages: list[Stage] = []
         for name, cfg in configs.items():
@@ -67,6 +70,8 @@ class StagedLoop(BaseLoop):
                 self.max_iters += cfg["iters"]
         require_count("The stages' total of iterations", self.max_iters)
         super().__init__(runner, self.stages[0])
+        require_model_classes(runner.model, self.stage.dataset, "the source")
+        self._nets = {stage.name: stage.attach(runner.model, amp) for stage in self.stages}
         parts = {part for stage in self.stages for part in stage.parts(runner.model)}
         check_part_names(runner.cfg.optim_wrapper, parts)
 
@@ -77,6 +82,11 @@ class StagedLoop(BaseLoop):
     @property
     def method_name(self) -> str:
         return self.stages[-1].method.name
+
+    @property
+    def seconds(self) -> float:
+        """Since the run began, without the time between a stop and its resuming."""
+        return time.monotonic() - self._started
 
     def build_optimisers(self) -> PartOptimisers:
         return PartOptimisers(self.stage.parts(self.runner.model), self.runner.cfg.optim_wrapper)
@@ -89,10 +99,14 @@ class StagedLoop(BaseLoop):
                 for part, wrapper in self.runner.optim_wrapper.items()
             },
             "method": self.stage.method.state_dict(),
+            "history": self.history,
+            "seconds": self.seconds,
         }
 
     def resume_at(self, iteration: int, state: Mapping[str, Any]) -> None:
         self.iter, self._resumed = iteration, state
+        self.history = dict(state["history"])
+        self._started -= state["seconds"]
 
     def run(self) -> nn.Module:
         self.runner.call_hook("before_train")
@@ -108,27 +122,25 @@ class StagedLoop(BaseLoop):
     def _run_stage(self, stage: Stage) -> None:
         updater = self._enter(stage)
         for step, data in stage.batches(self.iter - stage.start):
+            # Here and not after the iteration, so that resuming from its checkpoint loses none.
+            if self.val_interval and self.iter and self.iter % self.val_interval == 0:
+                self._validate()
             self.runner.model.train()
-            self.runner.optim_wrapper.scale_lr(stage.lr_factor(step))
+            stage.method.train()
+            self.runner.optim_wrapper.scale_lr(stage.lr_mult, stage.schedule_factor(step))
             self.runner.call_hook("before_train_iter", batch_idx=step, data_batch=data)
             losses = self._run_iter(updater, step, data)
             self.runner.call_hook(
                 "after_train_iter", batch_idx=step, data_batch=data, outputs=losses
             )
             self.iter += 1
-            if (
-                self.val_interval
-                and self.iter % self.val_interval == 0
-                and self.iter < self.max_iters
-            ):
-                self._validate()
 
     def _enter(self, stage: Stage) -> Updater:
         runner = self.runner
         self.dataloader = stage
         stage.method.to(next(runner.model.parameters()))
         runner.optim_wrapper = self.build_optimisers()
-        net = Network(runner.model, self.amp)
+        net = self._nets[stage.name]
         if self.iter == stage.start:
             _seed_all(derive_seed(stage.seed, "start"))
             stage.method.start(net)
@@ -158,7 +170,7 @@ class StagedLoop(BaseLoop):
         means: dict[str, list[Tensor]] = defaultdict(list)
         for update in stage.method.updates(updater.net, step / stage.iters):
             for term, mean in updater.apply(update, batches).items():
-                means[f"{update.name}.loss_{term}"].append(mean)
+                means[f"{update.name}.{term}"].append(mean)
 
         # One transfer from the device, and before any hook can save the weights.
         values = torch.stack([torch.stack(repeats).mean() for repeats in means.values()]).tolist()
@@ -172,7 +184,10 @@ class StagedLoop(BaseLoop):
         return losses
 
     def _validate(self) -> dict[str, Any] | None:
-        return None if self.runner.val_loop is None else self.runner.val_loop.run()
+        if self.runner.val_loop is None:
+            return None
+        self.history[self.iter] = self.runner.val_loop.run()
+        return self.history[self.iter]
 
 
 def _seed_all(seed: int) -> None:

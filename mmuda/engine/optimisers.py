@@ -14,25 +14,30 @@ class PartOptimisers(OptimWrapperDict):
     """Built from a config's `optim_wrapper`.
 
     Its `optimizer`, `paramwise_cfg`, `constructor` and `clip_grad` are mmengine's and hold for
-    every part. `parts.<name>` replaces any of them for one part, or gives it an `lr_mult`.
+    every part. `parts.<name>` replaces any of them for one part, or gives it an `lr_mult`, or
+    a `constant_lr` that the stage's schedule leaves alone.
     """
 
     def __init__(self, parts: Mapping[str, nn.Module], cfg: Mapping[str, Any]) -> None:
         shared = copy.deepcopy(dict(cfg))
         own = shared.pop("parts", {})
         wrappers, self._full_lrs = {}, {}
+        self._constant: set[str] = set()
         for name, part in parts.items():
-            settings = shared | own.get(name, {})
+            settings = {**shared, **own.get(name, {})}  # `|` on a ConfigDict merges at every depth
             lr_mult = settings.pop("lr_mult", 1)
+            if settings.pop("constant_lr", False):
+                self._constant.add(name)
             _refuse_what_the_loop_does(settings)
             with blame_config("optim_wrapper"):
                 wrappers[name] = build_optim_wrapper(part, settings)
                 self._full_lrs[name] = [g["lr"] * lr_mult for g in wrappers[name].param_groups]
         super().__init__(**wrappers)
 
-    def scale_lr(self, factor: float) -> None:
-        """Set every learning rate to `factor` times the config's."""
+    def scale_lr(self, stage_mult: float, schedule_factor: float) -> None:
+        """Set every learning rate from the config's."""
         for name, wrapper in self.items():
+            factor = stage_mult * (1 if name in self._constant else schedule_factor)
             for group, lr in zip(wrapper.param_groups, self._full_lrs[name], strict=True):
                 group["lr"] = lr * factor
 

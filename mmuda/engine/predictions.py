@@ -1,4 +1,4 @@
-"""Saving masks and overlays while testing."""
+"""Saving predictions while testing."""
 
 import os
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from mmuda.datasets import label_sets
 from mmuda.datasets.masks import write_mask
 from mmuda.errors import UserError
 from mmuda.registry import HOOKS
+from mmuda.tables import write_csv
 
 
 @HOOKS.register_module()
@@ -81,3 +82,26 @@ class PredictionHook(Hook):
                 raise UserError(
                     f"{folder} holds the data set's own files. Write to another folder."
                 )
+
+
+@HOOKS.register_module()
+class ClassPredictionHook(Hook):
+    """Writes `predictions.csv`: each test image's path in the data set, label and confidence."""
+
+    def __init__(self, out_dir: str) -> None:
+        self.file = Path(out_dir, "predictions.csv")
+        self.rows: list[tuple[str, str, float]] = []
+
+    def after_test_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
+    ) -> None:
+        dataset = runner.test_dataloader.dataset
+        for sample in outputs:
+            confidence, index = sample["scores"].max(0)
+            path = (dataset.root / sample["img_path"]).relative_to(dataset.root).as_posix()
+            self.rows.append(
+                (path, dataset.metainfo["classes"][index], round(confidence.item(), 4))
+            )
+
+    def after_test(self, runner: Any) -> None:
+        write_csv(self.file, ("path", "label", "confidence"), self.rows)

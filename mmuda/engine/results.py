@@ -50,7 +50,7 @@ def write_results(
     """Write and return the results. `run` has what only the command knows."""
     results = plain(
         {
-            "task": "segmentation",
+            "task": runner.network.task,
             **run,
             "checkpoint": Path(os.path.relpath(checkpoint, runner.work_dir)).as_posix(),
             "metrics": metrics or None,

@@ -12,7 +12,13 @@ from mmengine import Config, MMLogger
 from mmengine.runner import Runner
 
 from mmuda.compat import is_worth_showing, package_versions, silence_stock_warnings
-from mmuda.engine.checkpoints import read_checkpoint, require_same_classes, write_checkpoint
+from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
+from mmuda.engine.classes import (
+    classes_of,
+    require_model_classes,
+    require_same_classes,
+    share_classes,
+)
 from mmuda.engine.config import LOADERS, config_name, dataset_configs
 from mmuda.engine.optimisers import PartOptimisers
 from mmuda.engine.resume import latest_checkpoint, require_same_recipe
@@ -54,33 +60,31 @@ class UDARunner(Runner):
 
     def build_model(self, model: Any) -> torch.nn.Module:
         with blame_config("model"):
-            return super().build_model(model)
+            built = super().build_model(model)
+        if not hasattr(getattr(built, "module", built), "parts"):
+            raise UserError("Set model.type to mmuda.BiDecoderSegmentor or mmuda.Classifier.")
+        return built
 
     def register_hooks(self, *args: Any, **kwargs: Any) -> None:
         with blame_config("default_hooks` and `custom_hooks"):
             super().register_hooks(*args, **kwargs)
 
-    def build_train_loop(self, loop: Any) -> Any:
-        if not hasattr(self.model, "parts"):
-            raise UserError("Set model.type to mmuda.BiDecoderSegmentor to train with a method.")
-        loop = super().build_train_loop(loop)
-        self._require_model_classes(loop.stage.dataset, "the source")
-        return loop
-
     def build_val_loop(self, loop: Any) -> Any:
+        classes = classes_of(self.train_dataloader.dataset)
+        share_classes(self.network, self._val_dataloader, classes)
         with blame_config("val_dataloader"):
             loop = super().build_val_loop(loop)
-        if self._train_loop is not None:
-            require_same_classes(
-                source=_classes(self.train_dataloader.dataset),
-                validation=_classes(loop.dataloader.dataset),
-            )
+        require_same_classes(source=classes, validation=classes_of(loop.dataloader.dataset))
         return loop
 
     def build_test_loop(self, loop: Any) -> Any:
+        if classes := self.checkpoint_meta.get("classes"):
+            share_classes(self.network, self._test_dataloader, classes)
         with blame_config("test_dataloader"):
             loop = super().build_test_loop(loop)
-        self._require_model_classes(loop.dataloader.dataset, "the test data")
+        require_model_classes(self.network, loop.dataloader.dataset, "the test data")
+        if classes:
+            require_same_classes(checkpoint=classes, data=classes_of(loop.dataloader.dataset))
         return loop
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> PartOptimisers:
@@ -141,13 +145,13 @@ class UDARunner(Runner):
         checkpoint = {
             "state_dict": state_dict,
             "meta": {
-                "task": "segmentation",
+                "task": self.network.task,
                 "method": loop.method_name,
                 "seed": self.seed,
                 "iteration": iteration,
                 "total_iterations": loop.max_iters,
                 "classes": list(dataset_meta["classes"]),
-                "palette": dataset_meta["palette"],
+                "palette": dataset_meta.get("palette"),
                 "preprocessing": self._preprocessing(),
                 "config": self.cfg.to_dict(),
                 "versions": package_versions(),
@@ -168,18 +172,6 @@ class UDARunner(Runner):
             "data_preprocessor": self.cfg.model.get("data_preprocessor"),
             "test_pipeline": next((dataset.get("pipeline") for dataset in datasets), None),
         }
-
-    def _require_model_classes(self, dataset: Any, role: str) -> None:
-        count, outputs = len(_classes(dataset)), self.network.num_classes
-        if count != outputs:
-            raise UserError(
-                f"The model has {outputs} classes and {role} {count}. "
-                f"Set model.decode_head.num_classes={count}."
-            )
-
-
-def _classes(dataset: Any) -> list[str]:
-    return list(dataset.metainfo["classes"])
 
 
 def _refuse_unsupported(cfg: Config) -> None:

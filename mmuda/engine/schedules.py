@@ -3,6 +3,7 @@
 Having no state and no iteration counts, they need no saving and stretch with `--iters`.
 """
 
+import math
 from dataclasses import dataclass
 
 from mmuda.registry import SCHEDULES
@@ -22,3 +23,33 @@ class Poly:
 
     def __call__(self, progress: float) -> float:
         return (1 - progress * self.stop_at) ** self.power
+
+
+@SCHEDULES.register_module()
+@dataclass(frozen=True)
+class InverseDecay:
+    """(1 + gamma·progress)^−power."""
+
+    gamma: float = 10.0
+    power: float = 0.75
+
+    def __call__(self, progress: float) -> float:
+        return (1 + self.gamma * progress) ** -self.power
+
+
+@SCHEDULES.register_module()
+@dataclass(frozen=True)
+class Steps:
+    """Multiplied by `factor` at the progress `first`, and again after `every` more."""
+
+    factor: float
+    first: float
+    every: float
+
+    def __post_init__(self) -> None:
+        if self.every <= 0:
+            raise ValueError(f"every is a share of the stage above 0, not {self.every}")
+
+    def __call__(self, progress: float) -> float:
+        passed = (progress - self.first) / self.every + 1e-9  # rounding must not delay a step
+        return self.factor ** max(math.floor(passed) + 1, 0)

@@ -7,8 +7,8 @@ from torch import nn
 
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
-from mmuda.errors import UserError, some
-from mmuda.methods import Method
+from mmuda.errors import UserError, blame_config, some
+from mmuda.methods import Method, Network
 from mmuda.registry import METHODS, SCHEDULES
 from mmuda.seeding import derive_seed, seeded
 
@@ -52,6 +52,8 @@ class Stage:
         self.schedule = SCHEDULES.build(schedule) if schedule else None
         with seeded(derive_seed(self.seed, "method")):  # the network's start must not depend on it
             self.method: Method = METHODS.build(method)
+        if not hasattr(self.method, "name"):
+            raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
         augments = {"source": source_augment}
         if self.method.uses_target:
             augments["target"] = target_augment
@@ -82,8 +84,19 @@ class Stage:
         own = self.method.named_children()
         return model.parts() | {name: part for name, part in own if list(part.parameters())}
 
-    def lr_factor(self, step: int) -> float:
-        return self.lr_mult * (self.schedule(step / self.iters) if self.schedule else 1)
+    def attach(self, model: Any, amp: bool) -> Network:
+        """Let the method make its own parts for `model`, and return the network as it sees it."""
+        if model.task not in self.method.tasks:
+            raise UserError(
+                f"{self.method.name} is for {some(self.method.tasks)}, not {model.task}."
+            )
+        net = Network(model, self.dataset.metainfo["classes"], amp)
+        with seeded(derive_seed(self.seed, "parts")), blame_config(f"train_cfg.{self.name}"):
+            self.method.build(net)
+        return net
+
+    def schedule_factor(self, step: int) -> float:
+        return self.schedule(step / self.iters) if self.schedule else 1
 
     def batches(self, first_step: int = 0) -> Iterator[tuple[int, dict[str, dict]]]:
         """Each step from `first_step` on, with every domain's collated samples."""

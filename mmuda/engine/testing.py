@@ -7,14 +7,15 @@ from typing import Any
 from mmengine import Config
 
 from mmuda.datasets.transforms import without_labels
-from mmuda.engine.checkpoints import require_same_classes
-from mmuda.engine.config import config_name, dataset_configs, load_config, set_data_root
+from mmuda.engine.config import config_name, dataset_configs, dataset_type
+from mmuda.engine.options import resolve_config
+from mmuda.engine.pairs import pair_of
 from mmuda.engine.results import WORK_DIRS, holds_training_run, make_folder, write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
 from mmuda.errors import UserError
 from mmuda.files import StrPath
-from mmuda.registry import DATASETS
+from mmuda.registry import MODELS
 
 
 def test(
@@ -23,6 +24,7 @@ def test(
     *,
     work_dir: StrPath | None = None,
     data_root: StrPath | None = None,
+    pair: str | None = None,
     split: str | None = None,
     out: StrPath | None = None,
     mask_format: str = "ids",
@@ -34,7 +36,7 @@ def test(
 
     The arguments are the command's options; `mask_format` is `--format`.
     """
-    cfg = load_config(config, cfg_options)
+    cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     if not cfg.get("test_dataloader"):
         raise UserError("The config has no test_dataloader to score.")
     weights = latest_checkpoint(Path(checkpoint)) or Path(checkpoint)
@@ -42,18 +44,20 @@ def test(
         raise UserError(f"{checkpoint} is neither a checkpoint nor a work folder that has one.")
     if mask_format != "ids" and out is None:
         raise UserError(f"--format {mask_format} needs --out, the folder for the masks.")
-    if data_root is not None:
-        set_data_root(cfg, data_root)
+    classifies = _task(cfg) == "classification"
+    if classifies and (show_dir is not None or mask_format != "ids"):
+        raise UserError("--show-dir and --format are for masks. A classifier has --out alone.")
     if tta:
-        _use_tta(cfg)
+        _use_tta(cfg, classifies)
     if not _use_split(cfg, split):
         if out is None and show_dir is None:
             raise UserError("This split has no labels to score. Save predictions with --out.")
         cfg.test_evaluator = []
     if out is not None or show_dir is not None:
-        _save_predictions(cfg, out, show_dir, mask_format)
+        _save_predictions(cfg, classifies, out, show_dir, mask_format)
 
-    folder = Path(work_dir or cfg.get("work_dir") or WORK_DIRS / config_name(cfg) / "test")
+    name = f"{config_name(cfg)}_{pair_of(cfg)}" if pair else config_name(cfg)
+    folder = Path(work_dir or cfg.get("work_dir") or WORK_DIRS / name / "test")
     while holds_training_run(folder):
         folder /= "test"
     make_folder(folder, "--work-dir")
@@ -63,9 +67,6 @@ def test(
     runner = UDARunner.from_cfg(cfg)
     runner.load_or_resume()
     meta = runner.checkpoint_meta
-    if "classes" in meta:
-        classes = runner.test_dataloader.dataset.metainfo["classes"]
-        require_same_classes(checkpoint=meta["classes"], data=classes)
     metrics = runner.test()
 
     is_last = bool(meta) and meta["iteration"] == meta["total_iterations"]
@@ -74,7 +75,8 @@ def test(
         "test",
         weights,
         metrics,
-        dict(data_root=data_root, split=split, tta=tta or None) | dict(cfg_options or {}),
+        dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
+        | dict(cfg_options or {}),
         method=meta.get("method"),
         seed=meta.get("seed"),
         iterations=meta.get("iteration"),
@@ -87,12 +89,19 @@ def test(
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest collects it wherever it is imported
 
 
-def _use_tta(cfg: Config) -> None:
-    if "tta_pipeline" not in cfg or "tta_model" not in cfg:
-        raise UserError("--tta needs `tta_pipeline` and `tta_model` in the config.")
+def _task(cfg: Config) -> str | None:
+    kind = cfg.model.type
+    return getattr(MODELS.get(kind) if isinstance(kind, str) else kind, "task", None)
+
+
+def _use_tta(cfg: Config, classifies: bool) -> None:
+    """A classifier averages over crops by itself."""
+    if "tta_pipeline" not in cfg or not (classifies or "tta_model" in cfg):
+        raise UserError("--tta needs `tta_pipeline` and, for masks, `tta_model` in the config.")
     for dataset in dataset_configs(cfg.test_dataloader):
         dataset.pipeline = cfg.tta_pipeline
-    cfg.model = dict(cfg.tta_model, module=cfg.model)
+    if not classifies:
+        cfg.model = dict(cfg.tta_model, module=cfg.model)
 
 
 def _use_split(cfg: Config, split: str | None) -> bool:
@@ -101,15 +110,14 @@ def _use_split(cfg: Config, split: str | None) -> bool:
     for dataset in dataset_configs(cfg.test_dataloader):
         if split is not None:
             dataset.split = split
-        kind = DATASETS.get(dataset.type) if isinstance(dataset.type, str) else dataset.type
-        if dataset.get("split") in getattr(kind, "UNLABELLED_SPLITS", ()):
+        if dataset.get("split") in getattr(dataset_type(dataset), "UNLABELLED_SPLITS", ()):
             dataset.pipeline = without_labels(dataset.pipeline)
             labelled = False
     return labelled
 
 
 def _save_predictions(
-    cfg: Config, out: StrPath | None, show_dir: StrPath | None, mask_format: str
+    cfg: Config, classifies: bool, out: StrPath | None, show_dir: StrPath | None, mask_format: str
 ) -> None:
     for option, folder in (("--out", out), ("--show-dir", show_dir)):
         if folder is not None:
@@ -120,4 +128,6 @@ def _save_predictions(
         overlay_dir=show_dir and str(show_dir),
         mask_format=mask_format,
     )
+    if classifies:
+        hook = dict(type="mmuda.ClassPredictionHook", out_dir=str(out))
     cfg.custom_hooks = [*(cfg.get("custom_hooks") or ()), hook]

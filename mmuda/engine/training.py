@@ -6,20 +6,14 @@ from typing import Any
 
 from mmengine import Config
 
-from mmuda.engine.config import (
-    config_name,
-    load_config,
-    require_count,
-    rescale_iters,
-    set_data_root,
-    stage_configs,
-)
+from mmuda.engine.config import config_name
+from mmuda.engine.options import resolve_config
+from mmuda.engine.pairs import pair_of
 from mmuda.engine.results import WORK_DIRS, holds_training_run, make_folder, write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
 from mmuda.errors import UserError
 from mmuda.files import StrPath
-from mmuda.models.segmentor import split_off_pretrained
 
 
 def train(
@@ -27,6 +21,7 @@ def train(
     *,
     work_dir: StrPath | None = None,
     data_root: StrPath | None = None,
+    pair: str | None = None,
     iters: int | None = None,
     batch_size: int | None = None,
     seed: int | None = None,
@@ -39,27 +34,17 @@ def train(
 
     The arguments are the command's options; `pretrained="none"` means random weights.
     """
-    cfg = load_config(config, cfg_options)
-    stages = stage_configs(cfg.get("train_cfg") or {})
-    if data_root is not None:
-        set_data_root(cfg, data_root)
-    if iters is not None:
-        rescale_iters(cfg, iters)
-    if batch_size is not None:
-        require_count("--batch-size", batch_size)
-        for stage in stages.values():
-            stage.batch_size = batch_size
-    if seed is not None:
-        if not 0 <= seed < 2**32:
-            raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
-        cfg.merge_from_dict({"randomness.seed": seed})
-    if pretrained is not None:
-        cfg.model.backbone, _ = split_off_pretrained(cfg.model.backbone)
-        cfg.model.pretrained = None if str(pretrained).lower() == "none" else str(pretrained)
-    if amp:
-        cfg.train_cfg.amp = True
+    overrides: dict[str, Any] = dict(
+        data_root=data_root,
+        pair=pair,
+        iters=iters,
+        batch_size=batch_size,
+        seed=seed,
+        pretrained=pretrained,
+    )
+    cfg = resolve_config(config, amp=amp, cfg_options=cfg_options, **overrides)
     cfg.resume = resume or cfg.get("resume", False)
-    folder = _choose_work_dir(cfg, work_dir)
+    folder = _choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)
 
     runner = UDARunner.from_cfg(cfg)
@@ -69,9 +54,6 @@ def train(
     last = folder / f"iter_{loop.max_iters}.pth"
     if latest_checkpoint(folder) != last:  # the config turned the checkpoint hook off or away
         runner.save_checkpoint(str(folder), last.name)
-    overrides = dict(
-        data_root=data_root, iters=iters, batch_size=batch_size, seed=seed, pretrained=pretrained
-    )
     return write_results(
         runner,
         "train",
@@ -84,12 +66,33 @@ def train(
         selected_by="last",
         global_batch={stage.name: stage.batch_size for stage in loop.stages},
         precision="bfloat16" if loop.amp else "float32",
+        minutes=round(loop.seconds / 60, 2),
+        **_scoring(runner),
     )
 
 
-def _choose_work_dir(cfg: Config, given: StrPath | None) -> Path:
+def _scoring(runner: UDARunner) -> dict[str, Any]:
+    """What a table needs to set the score beside others."""
+    if runner.val_loop is None:
+        return {}
+    loop = runner.train_loop
+    datasets = [stream.dataset for stage in loop.stages for stream in stage.streams.values()]
+    datasets.append(runner.val_dataloader.dataset)
+    headline = getattr(runner.val_evaluator.metrics[0], "headline_key", "mIoU")
+    scoring = {
+        "headline": headline,
+        "whole_data": all(getattr(dataset, "is_whole", False) for dataset in datasets),
+    }
+    scores = {i: metrics[headline] for i, metrics in loop.history.items() if headline in metrics}
+    if len(scores) > 1:
+        best = max(scores, key=scores.__getitem__)
+        scoring["oracle_best"] = {"iteration": best, headline: scores[best]}
+    return scoring
+
+
+def _choose_work_dir(cfg: Config, given: StrPath | None, pair: str | None) -> Path:
     seed = cfg.get("randomness", {}).get("seed")
-    default = WORK_DIRS / (config_name(cfg) + (f"_seed{seed}" if seed else ""))
+    default = WORK_DIRS / "_".join(filter(None, (config_name(cfg), pair, seed and f"seed{seed}")))
     folder = Path(given or cfg.get("work_dir") or default)
     if holds_training_run(folder) and not (cfg.resume and latest_checkpoint(folder)):
         raise UserError(

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
 from mmuda.errors import UserError, some
-from mmuda.losses import Term
+from mmuda.losses import Statistic, Term
 from mmuda.methods import Batch, Network, Terms, Update
+
+_Loss = Callable[..., Terms]
+_Piece = tuple[Batch, ...]  # a loss function's arguments
 
 
 class Updater:
@@ -37,24 +39,32 @@ class Updater:
             raise UserError(
                 f"Step {update.name} moves {some(unknown)}; the parts are {some(self.parameters)}."
             )
-        losses = {"source": update.source, "target": update.target}
         pieces = {domain: batch.split(self.micro_batch_size) for domain, batch in batches.items()}
         whole = all(len(piece) == 1 for piece in pieces.values())
+        losses: list[tuple[_Loss | None, tuple[str, ...]]] = [
+            (update.source, ("source",)),
+            (update.target, ("target",)),
+            (update.both, ("source", "target")),
+        ]
         moving = [parameter for part in update.moves for parameter in self.parameters[part]]
         self.net.begin_update("backbone" in update.moves, whole_batches=whole)
 
         means: dict[str, Tensor] = {}
         with self._only_moving(update.moves):
-            for domain, loss in losses.items():
+            for loss, domains in losses:
                 if loss is None:
                     continue
+                if not set(domains) <= set(pieces):
+                    raise UserError(f"Step {update.name} reads the target: set uses_target = True.")
+                arguments = list(zip(*(pieces[domain] for domain in domains), strict=True))
                 terms = (
-                    _backward_whole(loss, batches[domain])
+                    _backward_whole(loss, arguments[0])
                     if whole
-                    else _backward_in_pieces(loss, pieces[domain], moving)
+                    else _backward_in_pieces(loss, arguments, moving)
                 )
                 for key, term in terms.items():
-                    means[f"{domain}_{key}" if key in means else key] = term.mean.detach()
+                    name = key if isinstance(term, Statistic) else f"loss_{key}"
+                    means[f"{name}_{domains[-1]}" if name in means else name] = term.mean
         for part in update.moves:
             self._step(part)
         return means
@@ -89,35 +99,39 @@ def _backward(loss: Any, retain_graph: bool = False) -> None:
         loss.backward(retain_graph=retain_graph)
 
 
-def _backward_whole(loss: Callable[[Any], Terms], batch: Batch) -> Terms:
-    terms = loss(batch)
-    _backward(sum(term.weight * term.mean for term in terms.values()))
-    return {key: Term(term.total.detach(), term.count) for key, term in terms.items()}
+def _minimised(terms: Terms) -> Terms:
+    return {key: term for key, term in terms.items() if not isinstance(term, Statistic)}
+
+
+def _backward_whole(loss: _Loss, batches: _Piece) -> Terms:
+    terms = loss(*batches)
+    _backward(sum(term.weight * term.mean for term in _minimised(terms).values()))
+    return {key: term.detached() for key, term in terms.items()}
 
 
 def _backward_in_pieces(
-    loss: Callable[[Any], Terms], pieces: Sequence[Batch], parameters: Sequence[Tensor]
+    loss: _Loss, pieces: Sequence[_Piece], parameters: Sequence[Tensor]
 ) -> Terms:
     """Add the gradient of the whole batch's means, with one micro-batch's graph at a time.
 
     A count that depends on content is known only after the last piece, so such a term gathers
     the gradient of its sum apart and is divided at the end.
     """
-    images = sum(map(len, pieces))
+    images = sum(len(piece[0]) for piece in pieces)
     totals: Terms = {}
     apart: dict[str, list[Tensor | None]] = defaultdict(lambda: [None] * len(parameters))
     for piece in pieces:
-        terms = loss(piece)
+        logged = loss(*piece)
+        terms = _minimised(logged)
         by_content = [key for key, term in terms.items() if isinstance(term.count, Tensor)]
         by_size = [term for key, term in terms.items() if key not in by_content]
         for key in by_content:
             with _gathering_into(apart[key], parameters):
                 more_follow = bool(by_size) or key != by_content[-1]
                 _backward(terms[key].weight * terms[key].total, retain_graph=more_follow)
-        _backward(sum(term.weight * term.mean for term in by_size) * len(piece) / images)
-        for key, term in terms.items():
-            so_far = totals.get(key, Term(torch.zeros_like(term.total), 0))
-            totals[key] = Term(so_far.total + term.total.detach(), so_far.count + term.count)
+        _backward(sum(term.weight * term.mean for term in by_size) * len(piece[0]) / images)
+        for key, term in logged.items():
+            totals[key] = (term.pooled_with(totals[key]) if key in totals else term).detached()
     for key, gradients in apart.items():
         for parameter, gradient in zip(parameters, gradients, strict=True):
             if gradient is not None:

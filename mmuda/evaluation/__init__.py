@@ -1,1 +1,1 @@
-"""Scores. Import from the modules themselves: only `metric` loads mmseg."""
+"""Scores. Import from the modules themselves: only `metric` and `accuracy` load mmseg."""

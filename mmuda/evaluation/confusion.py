@@ -47,18 +47,3 @@ def mean_iou(per_class: Mapping[str, float | None], classes: Iterable[str]) -> f
     if not scores:
         raise UserError("No pixel is labelled with a scored class. Check the masks and classes.")
     return sum(scores) / len(scores)
-
-
-def iou_table(metrics: Mapping[str, Any]) -> str:
-    means = {name: value for name, value in metrics.items() if name.startswith("mIoU")}
-    width = max(map(len, [*metrics["per_class"], *means, "class"]))
-
-    def rows(scores: Mapping[str, float | None]) -> list[str]:
-        return [
-            f"{name:<{width}}  {'-' if score is None else f'{score:.2f}':>6}"
-            for name, score in scores.items()
-        ]
-
-    rule = "-" * (width + 8)
-    header = f"{'class':<{width}}  {'IoU':>6}"
-    return "\n".join([header, rule, *rows(metrics["per_class"]), rule, *rows(means)])

@@ -8,7 +8,8 @@ from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
 from mmuda.errors import UserError, some
-from mmuda.evaluation.confusion import confusion_matrix, iou_scores, iou_table, mean_iou
+from mmuda.evaluation.confusion import confusion_matrix, iou_scores, mean_iou
+from mmuda.evaluation.table import score_table
 from mmuda.registry import METRICS
 
 
@@ -22,6 +23,7 @@ class MeanIoU(BaseMetric):
     """
 
     default_prefix = ""
+    headline_key = "mIoU"
 
     def __init__(
         self,
@@ -59,5 +61,5 @@ class MeanIoU(BaseMetric):
                 metrics["per_class"], [c for c in classes if c not in left_out]
             )
         metrics["mIoU"] = metrics[self.headline]
-        print_log("\n" + iou_table(metrics), "current")
+        print_log("\n" + score_table(metrics), "current")
         return metrics

@@ -3,9 +3,25 @@
 Logits have the class axis at 1 and any trailing axes, so a pixel is just a sample.
 """
 
+from mmuda.losses.alda import adversarial_loss, corrected_cross_entropy, trust, unhinged_loss
 from mmuda.losses.cdd import cdd, class_weights
-from mmuda.losses.cross_entropy import cross_entropy
+from mmuda.losses.cross_entropy import IGNORE, cross_entropy
 from mmuda.losses.entropy import class_balance, entropy
-from mmuda.losses.term import Term
+from mmuda.losses.reversal import reverse_gradient
+from mmuda.losses.term import Statistic, Term
 
-__all__ = ["Term", "cdd", "class_balance", "class_weights", "cross_entropy", "entropy"]
+__all__ = [
+    "IGNORE",
+    "Statistic",
+    "Term",
+    "adversarial_loss",
+    "cdd",
+    "class_balance",
+    "class_weights",
+    "corrected_cross_entropy",
+    "cross_entropy",
+    "entropy",
+    "reverse_gradient",
+    "trust",
+    "unhinged_loss",
+]

@@ -33,3 +33,14 @@ class Term:
 
     def __rmul__(self, weight: float) -> "Term":
         return replace(self, weight=weight * self.weight)
+
+    def pooled_with(self, other: "Term") -> "Term":
+        """One mean over both terms' samples."""
+        return replace(self, total=self.total + other.total, count=self.count + other.count)
+
+    def detached(self) -> "Term":
+        return replace(self, total=self.total.detach())
+
+
+class Statistic(Term):
+    """A mean that is logged and not minimised."""

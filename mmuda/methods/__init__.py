@@ -1,18 +1,22 @@
 """Adaptation methods, one file each, and the interface they are written against."""
 
+from mmuda.methods.alda import ALDA
 from mmuda.methods.base import Method, Terms, Update
 from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.bcdm import BCDM
 from mmuda.methods.network import Network
+from mmuda.methods.output import Output
 from mmuda.methods.source_only import Oracle, SourceOnly
 
 __all__ = [
+    "ALDA",
     "BCDM",
     "Batch",
     "LabelledBatch",
     "Method",
     "Network",
     "Oracle",
+    "Output",
     "SourceOnly",
     "Terms",
     "Update",

@@ -18,13 +18,15 @@ class Update:
     """One optimiser step of the parts in `moves`, on the sum of all the terms.
 
     The loop calls `source`, then `target`, once per micro-batch, and back-propagates after each
-    call, so only one graph is alive at a time. Terms are logged as `<name>.loss_<key>`.
+    call, so only one graph is alive at a time. `both` is for terms that need the two domains at
+    once. Terms are logged as `<name>.loss_<key>`, and statistics as `<name>.<key>`.
     """
 
     name: str
     moves: tuple[str, ...]
     source: Callable[[LabelledBatch], Terms] | None = None
     target: Callable[[Batch], Terms] | None = None
+    both: Callable[[LabelledBatch, Batch], Terms] | None = None
 
 
 class Method(nn.Module):
@@ -35,12 +37,16 @@ class Method(nn.Module):
     """
 
     name: ClassVar[str]  # as its config folder
+    tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
     uses_target: ClassVar[bool] = True  # if not, the target's training images are never opened
 
     @property
     def cost(self) -> float:
         """Rough work per image of the batch, in forward passes; only the time left rests on it."""
         return 6 if self.uses_target else 3
+
+    def build(self, net: Network) -> None:
+        """Make the method's own parts and buffers. Called in every run, resumed ones too."""
 
     def start(self, net: Network) -> None:
         """Called once, before the stage's first iteration."""
@@ -51,3 +57,8 @@ class Method(nn.Module):
         `progress` is the share of the stage that is done, from 0 to just under 1.
         """
         raise NotImplementedError
+
+
+def require_choice(name: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -6,8 +6,8 @@ from functools import partial
 from torch import Tensor
 
 from mmuda.losses import Term, cdd, class_balance, class_weights, entropy
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch
+from mmuda.methods.base import Terms, Update, require_choice
+from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.network import Network
 from mmuda.methods.source_only import SourceOnly
 from mmuda.registry import METHODS
@@ -24,6 +24,7 @@ class BCDM(SourceOnly):
         regulariser: R, "entropy" or "balance".
         class_weight_power: above 0, CDD is a mean weighted by `class_weights`. Not in the paper.
         copy_first_head: start with two equal heads, as the released code does on several GPUs.
+        joint: pass both domains as one batch in every step, as the classification code does.
     """
 
     name = "bcdm"
@@ -37,46 +38,69 @@ class BCDM(SourceOnly):
         regulariser: str = "entropy",
         class_weight_power: float = 0.0,
         copy_first_head: bool = False,
+        joint: bool = False,
         temperature: float = 1.0,
         source_weight: float = 1.0,
     ) -> None:
         super().__init__(temperature, source_weight)
-        if regulariser not in ("entropy", "balance"):
-            raise ValueError(f"regulariser is 'entropy' or 'balance', not {regulariser!r}")
+        require_choice("regulariser", regulariser, "entropy", "balance")
         if not isinstance(k, int) or k < 0:
             raise ValueError(f"k is a whole number from 0, not {k!r}")
         self.alpha, self.beta, self.k = float(alpha), float(beta), k
         self.regulariser = regulariser
         self.class_weight_power = float(class_weight_power)
-        self.copy_first_head = copy_first_head
+        self.copy_first_head, self.joint = copy_first_head, joint
 
     @property
     def cost(self) -> float:
+        if self.joint:
+            return 8 + 6 * self.k
         return (7 if self.beta else 4) + max(3 * self.k, 1)
+
+    def build(self, net: Network) -> None:
+        if len(net.heads) != 2:
+            raise ValueError("BCDM needs two heads; set model.num_heads=2")
 
     def start(self, net: Network) -> None:
         if self.copy_first_head:
             net.heads[1].load_state_dict(net.heads[0].state_dict())
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
-        source = partial(self.source_loss, net)
-
-        def step_a(batch: Batch) -> Terms:
-            return self.regularise(net.logits(net.features(batch), batch), batch)
-
-        def step_b(batch: Batch) -> Terms:
-            # B leaves the backbone as it is, so the first C can use this pass.
-            logits = net.logits(net.features(batch, keep=self.k > 0), batch)
-            return self.regularise(logits, batch) | {"cdd": -self.alpha * self.cdd(logits, batch)}
-
-        def step_c(batch: Batch) -> Terms:
-            logits = net.logits(net.features(batch), batch)
-            return self.regularise(logits, batch) | {"cdd": self.alpha * self.cdd(logits, batch)}
-
-        yield Update("A", ("backbone", "heads"), source, step_a if self.beta else None)
-        yield Update("B", ("heads",), source, step_b)
+        yield self.step(net, "A", ("backbone", "heads"), cdd_weight=None)
+        # B leaves the backbone as it is, so the first C can use its pass.
+        yield self.step(net, "B", ("heads",), cdd_weight=-self.alpha, keep=self.k > 0)
         for _ in range(self.k):
-            yield Update("C", ("backbone",), target=step_c)
+            yield self.step(net, "C", ("backbone",), cdd_weight=self.alpha)
+
+    def step(
+        self,
+        net: Network,
+        name: str,
+        moves: tuple[str, ...],
+        cdd_weight: float | None,
+        keep: bool = False,
+    ) -> Update:
+        """The source loss where the heads move, plus β·R and the weighted CDD on the target."""
+        supervised = "heads" in moves
+
+        def on_target(logits: list[Tensor], batch: Batch) -> Terms:
+            terms = self.regularise(logits, batch)
+            if cdd_weight is not None:
+                terms["cdd"] = cdd_weight * self.cdd(logits, batch)
+            return terms
+
+        def target(batch: Batch) -> Terms:
+            return on_target(net.forward(batch, keep).logits, batch)
+
+        def both(source: LabelledBatch, target: Batch) -> Terms:
+            source_output, target_output = net.forward_both(source, target, joint=True, keep=keep)
+            terms = self.source_terms(source_output, source) if supervised else {}
+            return terms | on_target(target_output.logits, target)
+
+        if self.joint:
+            return Update(name, moves, both=both)
+        source = partial(self.source_loss, net) if supervised else None
+        return Update(name, moves, source, target if self.beta or cdd_weight is not None else None)
 
     def cdd(self, logits: list[Tensor], batch: Batch) -> Term:
         z1, z2 = logits

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmuda.errors import UserError
 from mmuda.methods.batch import Batch
+from mmuda.methods.output import Output
 
 Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
 
@@ -25,17 +27,42 @@ class _KeptPass:
 class Network:
     """Runs a model for a method, in the run's precision and with no needless backbone pass."""
 
-    def __init__(self, model: Any, amp: bool = False) -> None:
+    def __init__(self, model: Any, classes: Sequence[str], amp: bool = False) -> None:
         self.model = model
+        self.classes = list(classes)
         self.amp = amp
         self._backbone = model.parts()["backbone"]
         self._backbone_moves = True
         self._may_keep = False
         self._kept: _KeptPass | None = None
+        self._joined: tuple[Batch, Batch, Batch] | None = None
+        self._is_random = False
 
     @property
     def heads(self) -> Sequence[nn.Module]:
         return self.model.heads
+
+    @property
+    def feature_channels(self) -> int:
+        """Of `Output.features`."""
+        return self.model.feature_channels
+
+    def forward(self, batch: Batch, keep: bool = False) -> Output:
+        return self.classify(self.features(batch, keep), batch)
+
+    def forward_both(
+        self, source: Batch, target: Batch, joint: bool = False, keep: bool = False
+    ) -> tuple[Output, Output]:
+        """Both domains' outputs. If `joint`, they pass as one batch, and share BN's statistics."""
+        if not joint:
+            return self.forward(source), self.forward(target, keep)
+        whole = self.forward(self._join(source, target), keep)
+
+        def part(batch: Batch, rows: slice) -> Output:
+            logits = [z[rows] for z in whole.coarse_logits]
+            return Output(self.model, batch, whole.last_features[rows], logits)
+
+        return part(source, slice(len(source))), part(target, slice(len(source), None))
 
     def features(self, batch: Batch, keep: bool = False) -> Features:
         """The backbone's output, detached when the current update does not move the backbone.
@@ -56,17 +83,25 @@ class Network:
                 return self._run(batch)
         return features if self._backbone_moves else _detached(features)
 
-    def logits(self, features: Features, batch: Batch) -> list[Tensor]:
-        """One tensor per head, at the resolution of the batch's labels."""
+    def classify(self, features: Features, batch: Batch) -> Output:
+        """Run the heads."""
         with self._precision(batch):
-            return self.model.head_logits(features, batch.images.shape[2:])
+            return Output(self.model, batch, features[-1], self.model.coarse_logits(features))
 
     def begin_update(self, backbone_moves: bool, whole_batches: bool) -> None:
         """For the loop. Keeping every micro-batch's graph would undo what splitting saves."""
         if self._backbone_moves:  # in the update before, so anything kept is stale
             self._kept = None
         self._backbone_moves = backbone_moves
-        self._may_keep = whole_batches
+        self._may_keep = whole_batches and not self._is_random
+
+    def _join(self, source: Batch, target: Batch) -> Batch:
+        """The same object for the same two, so that a kept pass is recognised."""
+        if self._joined is None or self._joined[:2] != (source, target):
+            if source.images.shape[1:] != target.images.shape[1:]:
+                raise UserError("`joint` needs both domains' images at one size. Turn it off.")
+            self._joined = source, target, Batch(images=torch.cat([source.images, target.images]))
+        return self._joined[2]
 
     def _precision(self, batch: Batch) -> AbstractContextManager:
         return torch.autocast(batch.images.device.type, torch.bfloat16, enabled=self.amp)
@@ -85,8 +120,8 @@ class Network:
         random_state = _random_state(batch.images.device)
         features = self._run(batch)
         # Dropout and drop-path, however they are written, show in the generators' state.
-        was_random = not torch.equal(random_state, _random_state(batch.images.device))
-        if not was_random and all(momentum is not None for _, _, momentum in live):
+        self._is_random = not torch.equal(random_state, _random_state(batch.images.device))
+        if not self._is_random and all(momentum is not None for _, _, momentum in live):
             repeats = [
                 (now, (now - before) * (1 - (momentum or 0) if now.is_floating_point() else 1))
                 for now, before, momentum in live

@@ -8,6 +8,7 @@ from mmuda.losses import cross_entropy
 from mmuda.methods.base import Method, Terms, Update
 from mmuda.methods.batch import LabelledBatch
 from mmuda.methods.network import Network
+from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 
@@ -34,8 +35,11 @@ class SourceOnly(Method):
         yield Update("source", ("backbone", "heads"), source=partial(self.source_loss, net))
 
     def source_loss(self, net: Network, batch: LabelledBatch) -> Terms:
-        logits = net.logits(net.features(batch), batch)
-        return {"src": self.source_weight * cross_entropy(logits, batch.labels, self.temperature)}
+        return self.source_terms(net.forward(batch), batch)
+
+    def source_terms(self, output: Output, batch: LabelledBatch) -> Terms:
+        loss = cross_entropy(output.logits, batch.labels, self.temperature)
+        return {"src": self.source_weight * loss}
 
 
 @METHODS.register_module()

@@ -1,5 +1,6 @@
 """Pretrained backbone weights, by Hugging Face hub name or from a file."""
 
+import copy
 import re
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,13 @@ _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
 _CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
 
 
-def load_pretrained(backbone: nn.Module, source: str) -> None:
-    load_exactly(backbone, _backbone_weights(read_weights_file(locate(source))), source)
+def start_backbone(backbone: nn.Module, source: str | None) -> None:
+    """Give an initialised backbone the weights of `source`, or ready it to train without any."""
+    if not source:
+        _wake_residual_branches(backbone)
+        return
+    weights = _tensors(read_weights_file(locate(source)))
+    load_exactly(backbone, _backbone_weights(backbone, weights), source)
 
 
 def locate(source: str) -> Path:
@@ -39,20 +45,25 @@ def locate(source: str) -> Path:
         ) from error
 
 
-def _backbone_weights(content: dict[str, Any]) -> dict[str, Tensor]:
-    """The backbone's tensors out of a classifier's or a segmentor's, under mmseg's names."""
+def _tensors(content: dict[str, Any]) -> dict[str, Tensor]:
     state = content.get("state_dict", content.get("model", content))
-    weights = {
+    return {
         _from_transformers(str(key).removeprefix("module.")): value
         for key, value in state.items()
         if isinstance(value, Tensor)
     }
+
+
+def _backbone_weights(backbone: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The backbone's tensors out of a classifier's or a segmentor's."""
     if any(key.startswith("backbone.") for key in weights):
         return {
             key.removeprefix("backbone."): value
             for key, value in weights.items()
             if key.startswith("backbone.")
         }
+    if hasattr(backbone, "select_weights"):
+        return backbone.select_weights(weights)
     return {k: value for k, value in weights.items() if not k.startswith(_CLASSIFIER_PREFIXES)}
 
 
@@ -71,3 +82,32 @@ def _from_transformers(key: str) -> str:
         return f"{short}1.{tensor}"
     name = f"downsample.{int(short == 'bn')}" if layer is None else f"{short}{int(layer) + 1}"
     return f"layer{int(stage) + 1}.{block}.{name}.{tensor}"
+
+
+def split_off_pretrained(backbone: dict) -> tuple[dict, str | None]:
+    """A backbone config without the weights that it names in mmseg's ways, and those weights.
+
+    mmseg would only warn if they did not fit, so they go through our loader.
+    """
+    backbone = copy.deepcopy(backbone)
+    weights = backbone.pop("pretrained", None)
+    init_cfg = backbone.get("init_cfg")
+    if isinstance(init_cfg, dict) and "checkpoint" in init_cfg:
+        weights = backbone.pop("init_cfg")["checkpoint"]
+    return backbone, weights
+
+
+def _wake_residual_branches(backbone: nn.Module) -> None:
+    """mmseg starts residual BN scales at 0, which frozen BN would keep for ever.
+
+    1/√n for n branches keeps the activations' size independent of the depth.
+    """
+    scales = [
+        module.weight
+        for module in backbone.modules()
+        if isinstance(module, nn.modules.batchnorm._BatchNorm | nn.GroupNorm)
+        and module.weight is not None
+        and not module.weight.any()
+    ]
+    for scale in scales:
+        nn.init.constant_(scale, len(scales) ** -0.5)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from mmuda.compat import main_output
 from mmuda.errors import UserError
-from mmuda.models.pretrained import load_pretrained
+from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.registry import MODELS
 
 
@@ -26,6 +26,9 @@ class BiDecoderSegmentor(EncoderDecoder):
         pretrained: a hub name or file with the backbone's weights, read by `init_weights`.
         channels_last: keep the backbone in that memory format, which convolutions run faster in.
     """
+
+    task = "segmentation"
+    num_classes_key = "model.decode_head.num_classes"
 
     def __init__(
         self,
@@ -63,6 +66,15 @@ class BiDecoderSegmentor(EncoderDecoder):
     def heads(self) -> tuple[nn.Module, nn.Module]:
         return self.decode_head, self.second_head
 
+    @property
+    @torch.no_grad()
+    def feature_channels(self) -> int:
+        """Of the last feature map. mmseg's backbones have no common attribute for it."""
+        was_training = self.training
+        features = self.eval().extract_feat(next(self.parameters()).new_zeros(1, 3, 128, 128))
+        self.train(was_training)
+        return features[-1].shape[1]
+
     def parts(self) -> dict[str, nn.Module]:
         """What an update can move. A neck belongs to the backbone."""
         neck = [self.neck] if self.with_neck else []
@@ -73,25 +85,18 @@ class BiDecoderSegmentor(EncoderDecoder):
 
     def init_weights(self) -> None:
         super().init_weights()
-        if self.pretrained:
-            load_pretrained(self.backbone, self.pretrained)
-        else:
-            _wake_residual_branches(self.backbone)
+        start_backbone(self.backbone, self.pretrained)
 
     def extract_feat(self, inputs: Tensor) -> Sequence[Tensor]:
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         return super().extract_feat(inputs)
 
-    def head_logits(self, features: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
-        """Each head's logits, upsampled to `size`, in at least float32."""
-        return [self._upsample(logits, size) for logits in self._coarse_logits(features)]
-
     def encode_decode(self, inputs: Tensor, batch_img_metas: list[dict]) -> Tensor:
-        return self._upsample(self._forward(inputs), inputs.shape[2:])
+        return self.resize_logits(self._forward(inputs), inputs.shape[2:])
 
     def _forward(self, inputs: Tensor, data_samples: Any = None) -> Tensor:
-        first, second = self._coarse_logits(self.extract_feat(inputs))
+        first, second = self.coarse_logits(self.extract_feat(inputs))
         return first + second
 
     def _decode_head_forward_train(self, inputs: Sequence[Tensor], data_samples: Any) -> dict:
@@ -101,38 +106,10 @@ class BiDecoderSegmentor(EncoderDecoder):
             second, "second"
         )
 
-    def _coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
+    def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
         return [main_output(head, head(features)) for head in self.heads]
 
-    def _upsample(self, logits: Tensor, size: Sequence[int]) -> Tensor:
+    def resize_logits(self, logits: Tensor, size: Sequence[int]) -> Tensor:
+        """Bilinear, in at least float32."""
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32)).contiguous()
         return F.interpolate(logits, tuple(size), mode="bilinear", align_corners=self.align_corners)
-
-
-def split_off_pretrained(backbone: dict) -> tuple[dict, str | None]:
-    """A backbone config without the weights that it names in mmseg's ways, and those weights.
-
-    mmseg would only warn if they did not fit, so they go through our loader.
-    """
-    backbone = copy.deepcopy(backbone)
-    weights = backbone.pop("pretrained", None)
-    init_cfg = backbone.get("init_cfg")
-    if isinstance(init_cfg, dict) and "checkpoint" in init_cfg:
-        weights = backbone.pop("init_cfg")["checkpoint"]
-    return backbone, weights
-
-
-def _wake_residual_branches(backbone: nn.Module) -> None:
-    """mmseg starts residual BN scales at 0, which frozen BN would keep for ever.
-
-    1/√n for n branches keeps the activations' size independent of the depth.
-    """
-    scales = [
-        module.weight
-        for module in backbone.modules()
-        if isinstance(module, nn.modules.batchnorm._BatchNorm | nn.GroupNorm)
-        and module.weight is not None
-        and not module.weight.any()
-    ]
-    for scale in scales:
-        nn.init.constant_(scale, len(scales) ** -0.5)

@@ -1,0 +1,2 @@
+_base_ = "lenet.py"
+model = dict(backbone=dict(type="SVHNNet"))

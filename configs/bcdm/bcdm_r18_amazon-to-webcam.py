@@ -1,0 +1,6 @@
+_base_ = "../source_only/source_only_r18_amazon-to-webcam.py"
+train_cfg = dict(
+    stage2=dict(
+        method=dict(type="BCDM", alpha=0.32, beta=0.1, k=1, regulariser="balance", joint=True)
+    )
+)

@@ -1,0 +1,4 @@
+_base_ = "../source_only/source_only_svhnnet_svhn-to-mnist.py"
+train_cfg = dict(
+    stage2=dict(method=dict(type="BCDM", alpha=0.32, regulariser="balance", joint=True))
+)

@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/models/lenet.py",
+    "../_base_/datasets/mnist-to-usps.py",
+    "../_base_/schedules/adam_digits.py",
+    "../_base_/default_runtime.py",
+]

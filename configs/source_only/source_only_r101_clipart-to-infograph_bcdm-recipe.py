@@ -1,0 +1,2 @@
+_base_ = "source_only_r50_clipart-to-infograph_bcdm-recipe.py"
+model = dict(pretrained="timm/resnet101.tv_in1k", backbone=dict(depth=101))

@@ -1,0 +1,35 @@
+"""Reading files of `path label` lines."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from mmuda.errors import UserError
+
+
+class Entry(NamedTuple):
+    line: int
+    path: PurePosixPath
+    label: int | None
+
+
+def read_list(file: Path, need_labels: bool = True) -> list[Entry]:
+    """Paths may hold spaces, so the label is what follows the last one."""
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read the list {file}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"The list {file} is not UTF-8. Save it as UTF-8.") from error
+    entries = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if not line:
+            continue
+        match = re.fullmatch(r"(.*\S)\s+([0-9]+)", line)
+        if need_labels and not match:
+            raise UserError(f"{file}, line {number}: {line!r} is not a path and a class number.")
+        path = PurePosixPath((match[1] if match else line).replace("\\", "/"))
+        entries.append(Entry(number, path, int(match[2]) if match and need_labels else None))
+    if not entries:
+        raise UserError(f"The list {file} is empty.")
+    return entries
