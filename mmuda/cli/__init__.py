@@ -11,7 +11,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
     try:
-        options.pop("run")(**options)
+        return options.pop("run")(**options) or 0
     except (UserError, DivergedError) as error:
         # A loader worker's error arrives with the worker's traceback in front of it.
         message = str(error).rpartition(f"{UserError.__module__}.UserError: ")[2].rstrip()
@@ -20,4 +20,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"mmuda {command}: interrupted", file=sys.stderr)
         return 130
-    return 0

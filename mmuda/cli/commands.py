@@ -7,6 +7,8 @@ from mmuda.compat import parse_option_value
 from mmuda.errors import UserError
 from mmuda.files import write_json
 
+_Pairs = list[tuple[str, str]]
+
 
 def demo(**options: Any) -> None:
     from mmuda.demo import run_demo
@@ -32,10 +34,10 @@ def test(**options: Any) -> None:
 
 def score(json: Path | None, **options: Any) -> None:
     from mmuda.evaluation import folders
-    from mmuda.evaluation.confusion import iou_table
+    from mmuda.evaluation.table import score_table
 
     metrics = folders.score(**options)
-    print(iou_table(metrics))
+    print(score_table(metrics))
     if json:
         try:
             write_json(json, {"task": "segmentation", "metrics": metrics})
@@ -43,15 +45,28 @@ def score(json: Path | None, **options: Any) -> None:
             raise UserError(f"Cannot write --json {json}: {error.strerror}.") from error
 
 
-def _runner_options(
-    cfg_options: list[tuple[str, str]], launcher: str, **options: Any
-) -> dict[str, Any]:
-    parsed = {}
-    for key, text in cfg_options:
-        try:
-            parsed[key] = parse_option_value(text)
-        except AssertionError as error:
-            raise UserError(f"--cfg-options {key}: {error}") from error
-    if launcher != "none":
-        parsed["launcher"] = launcher
-    return {**options, "cfg_options": parsed}
+def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
+    from mmuda import sweeping
+
+    axes: dict[str, list] = {}
+    for key, text in grid:
+        axes.setdefault(key, []).extend(_parsed("--grid", key, f"[{text}]"))
+    outcome = sweeping.sweep(cfg_options=_cfg_options(cfg_options), grid=axes, **options)
+    print(f"\n{outcome.markdown}\nThe table is in {Path(options['work_dir'], 'table.md')} and .csv")
+    return 1 if outcome.failures else 0
+
+
+def _runner_options(cfg_options: _Pairs, launcher: str, **options: Any) -> dict[str, Any]:
+    launch = {} if launcher == "none" else {"launcher": launcher}
+    return {**options, "cfg_options": _cfg_options(cfg_options) | launch}
+
+
+def _cfg_options(pairs: _Pairs) -> dict[str, Any]:
+    return {key: _parsed("--cfg-options", key, text) for key, text in pairs}
+
+
+def _parsed(option: str, key: str, text: str) -> Any:
+    try:
+        return parse_option_value(text)
+    except AssertionError as error:
+        raise UserError(f"{option} {key}: {error}") from error

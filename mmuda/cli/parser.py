@@ -13,7 +13,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mmuda {mmuda.__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(run: Callable[..., None], summary: str) -> ArgumentParser:
+    def command(run: Callable[..., int | None], summary: str) -> ArgumentParser:
         subparser = subparsers.add_parser(
             run.__name__, help=summary, description=summary, allow_abbrev=False
         )
@@ -24,6 +24,7 @@ def build_parser() -> ArgumentParser:
     _add_train(command(commands.train, "run every stage of a config"))
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
     _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
+    _add_sweep(command(commands.sweep, "run configs over pairs, seeds and a grid, into one table"))
     return parser
 
 
@@ -34,11 +35,9 @@ def _add_demo(parser: ArgumentParser) -> None:
     add("--iters", type=int, metavar="N", help="iterations of each run")
 
 
-def _add_config(parser: ArgumentParser) -> None:
+def _add_data_and_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("config", metavar="CONFIG", help="a config file, or the name of one that comes with mmuda")
-    add("--data-root", metavar="DIR", help="holds gta5/, cityscapes/, camvid/, ...; default: data")
-    add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
+    add("--data-root", metavar="DIR", help="holds gta5/, office31/, digits/, ...; default: data")
     add(
         "--cfg-options",
         nargs="+",
@@ -48,18 +47,53 @@ def _add_config(parser: ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change the config, as in train_cfg.stage2.method.k=1",
     )
+
+
+def _add_config(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", metavar="CONFIG", help="a config file, or the name of one that comes with mmuda")
+    _add_data_and_options(parser)
+    add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
+    add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="only none")
+
+
+def _add_budget(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
+    add("--batch-size", type=int, metavar="B", help="images per domain, in every stage")
+    add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
+    add("--amp", action="store_true", help="run the network in bfloat16")
 
 
 def _add_train(parser: ArgumentParser) -> None:
     _add_config(parser)
+    _add_budget(parser)
     add = parser.add_argument
-    add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
-    add("--batch-size", type=int, metavar="B", help="images per domain, in every stage")
     add("--seed", type=int, metavar="S", help="default: 0")
-    add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
-    add("--amp", action="store_true", help="run the network in bfloat16")
     add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
+
+
+def _add_sweep(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("configs", nargs="+", metavar="CONFIG", help="config files, or names of those of mmuda")
+    add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="S", help="default: 0 1 2")
+    add("--work-dir", default="work_dirs/sweep", metavar="DIR", help="default: %(default)s")
+    add("--pairs", nargs="+", default=[], metavar="SOURCE-to-TARGET", help="or `all`")
+    add(
+        "--grid",
+        nargs="+",
+        action="extend",
+        type=_key_value,
+        default=[],
+        metavar="KEY=A,B",
+        help="run each of these values of a config key",
+    )
+    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every N-th run, from I")
+    add("--oracle-best", action="store_true", help="add the best score seen during each run")
+    add("--table-only", action="store_true", help="run nothing; tabulate what is done")
+    _add_data_and_options(parser)
+    _add_budget(parser)
 
 
 def _add_test(parser: ArgumentParser) -> None:
@@ -67,7 +101,7 @@ def _add_test(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT", help="a checkpoint, or a work folder for its last one")
     add("--split", help="another split of the test data set, such as test")
-    add("--out", metavar="DIR", help="save the predicted masks here")
+    add("--out", metavar="DIR", help="save the predicted masks, or predictions.csv, here")
     add(
         "--format",
         dest="mask_format",
@@ -76,7 +110,7 @@ def _add_test(parser: ArgumentParser) -> None:
         help="of the masks: class ids (default), or labelIds for Cityscapes' test server",
     )
     add("--show-dir", metavar="DIR", help="save overlays here")
-    add("--tta", action="store_true", help="average over scales and flips")
+    add("--tta", action="store_true", help="average over scales and flips, or over ten crops")
 
 
 def _add_score(parser: ArgumentParser) -> None:
@@ -106,3 +140,10 @@ def _key_value(text: str) -> tuple[str, str]:
     if not (key and equals):
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
     return key, value
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal()):
+        raise ArgumentTypeError(f"{text!r} is not I/N, as in 0/4")
+    return int(index), int(count)

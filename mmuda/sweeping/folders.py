@@ -1,0 +1,59 @@
+"""A run's folder within a sweep's, and what state it is in."""
+
+import json
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from mmuda.engine.results import RESULTS
+from mmuda.files import write_json
+
+_RECORD = "sweep.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    sweep_dir: Path
+    relative: Path
+    fingerprint: dict[str, str]
+
+    @property
+    def path(self) -> Path:
+        return self.sweep_dir / self.relative
+
+    @property
+    def results(self) -> dict[str, Any] | None:
+        """Of the run as it is now planned, if that has finished."""
+        return None if self.changes else _read(self.path / RESULTS) or None
+
+    @property
+    def error(self) -> str | None:
+        return None if self.changes else _read(self.path / _RECORD).get("error")
+
+    @property
+    def changes(self) -> list[str]:
+        """Which of config, data and method differ from those of the run that is there."""
+        recorded = _read(self.path / _RECORD).get("fingerprint", {})
+        return [key for key, digest in self.fingerprint.items() if recorded.get(key) != digest]
+
+    def set_aside(self) -> Path | None:
+        """Move an outdated run out of the way, and say where to. Nothing is ever deleted."""
+        if not (self.changes and self.path.exists()):
+            return None
+        places = (self.sweep_dir / "outdated" / f"{self.relative}.{number}" for number in count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return self.path.rename(place)
+
+    def record(self, error: str | None = None) -> None:
+        content = dict(format_version=FORMAT_VERSION, fingerprint=self.fingerprint, error=error)
+        write_json(self.path / _RECORD, content)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}

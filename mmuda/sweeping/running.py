@@ -1,0 +1,102 @@
+"""Running what a sweep has not done yet."""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmuda.engine.results import WORK_DIRS, make_folder
+from mmuda.errors import UserError
+from mmuda.files import StrPath
+from mmuda.sweeping.fingerprint import Fingerprints
+from mmuda.sweeping.folders import RunFolder
+from mmuda.sweeping.plan import Run, plan
+from mmuda.sweeping.summary import Outcome, Row, summarise
+from mmuda.sweeping.table import write_tables
+
+_OUTPUT = "output.log"
+
+
+@dataclass(frozen=True)
+class SweepOutcome:
+    rows: list[Row]
+    markdown: str
+    failures: dict[Path, str]  # of this call's runs
+
+
+def sweep(
+    configs: Sequence[StrPath],
+    *,
+    seeds: Sequence[int] = (0, 1, 2),
+    work_dir: StrPath = WORK_DIRS / "sweep",
+    pairs: Sequence[str] = (),
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    shard: tuple[int, int] = (0, 1),
+    oracle_best: bool = False,
+    table_only: bool = False,
+    cfg_options: Mapping[str, Any] | None = None,
+    **train_options: Any,
+) -> SweepOutcome:
+    """Run configs × pairs × grid × seeds, and write `table.md` and `table.csv`.
+
+    The arguments are the command's options; `train_options` are those of `engine.train`.
+    """
+    index, shards = shard
+    if shards < 1 or not 0 <= index <= shards:
+        raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
+    if not (configs and seeds):
+        raise UserError("A sweep needs at least one config and one seed.")
+    runs = plan(configs, seeds, pairs, grid or {}, oracle_best, cfg_options or {}, **train_options)
+    sweep_dir = Path(work_dir)
+    make_folder(sweep_dir, "--work-dir")
+
+    fingerprints, folders, unreadable = Fingerprints(), {}, {}
+    for run in runs:
+        try:
+            folders[run.folder] = RunFolder(sweep_dir, run.folder, fingerprints.of(run.cfg))
+        except UserError as error:
+            unreadable[run.folder] = str(error)
+    if not folders:
+        raise UserError(unreadable[runs[0].folder])
+
+    failures = {}
+    own = [] if table_only else runs[index % shards :: shards]
+    for number, run in enumerate(own, 1):
+        print(f"[{number}/{len(own)}] {sweep_dir / run.folder}: ", end="", flush=True)
+        if problem := unreadable.get(run.folder) or _bring_up_to_date(run, folders[run.folder]):
+            failures[sweep_dir / run.folder] = problem
+            print(f"failed: {problem}", flush=True)
+    outcomes = [
+        Outcome(run, folder.results, failed=folder.error is not None)
+        if (folder := folders.get(run.folder))
+        else Outcome(run, None, failed=True)
+        for run in runs
+    ]
+    rows = summarise(outcomes)
+    return SweepOutcome(rows, write_tables(sweep_dir, rows, oracle_best), failures)
+
+
+def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:
+    """Returns what went wrong, if anything did."""
+    if folder.results:
+        print("done before", flush=True)
+        return None
+    changes = folder.changes
+    if place := folder.set_aside():
+        print(f"other {' and '.join(changes)}, old run moved to {place}; ", end="", flush=True)
+    folder.record()
+    job = pickle.dumps(sys.path) + pickle.dumps(run.arguments | {"work_dir": folder.path})
+    log = folder.path / _OUTPUT
+    with log.open("ab") as output:
+        command = [sys.executable, "-m", "mmuda.sweeping.worker"]
+        status = subprocess.run(command, input=job, stdout=output, stderr=output).returncode
+    if results := folder.results:
+        print(f"done in {results['minutes']:.1f} min", flush=True)
+        return None
+    last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    error = f"exit status {status}; {log} ends: {last_line}"
+    folder.record(error)
+    return error

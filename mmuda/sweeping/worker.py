@@ -1,0 +1,15 @@
+"""One run of a sweep, in a process of its own so that even a crash ends only that run."""
+
+import pickle
+import sys
+
+from mmuda.engine import train
+from mmuda.errors import DivergedError, UserError
+
+if __name__ == "__main__":
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+    arguments = pickle.load(sys.stdin.buffer)
+    try:
+        train(**arguments, resume=True)
+    except (UserError, DivergedError) as error:
+        sys.exit(str(error))
