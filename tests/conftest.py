@@ -31,6 +31,7 @@ def real_root(shared_data, tmp_path_factory):
     for archive in shared_data.glob("*.tar"):
         with tarfile.open(archive) as tar:
             tar.extractall(root, filter="data")
+    (root / "digits").symlink_to(shared_data / "digits")
     return root
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 def images_of(data):
     """A recorded batch as normalised RGB."""
-    rgb = torch.stack(data["inputs"]).flip(1).double()
+    rgb = torch.stack(list(data["inputs"])).flip(1).double()
     mean, std = torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]])[..., None, None]
     return (rgb - mean) / std
 
@@ -78,6 +78,21 @@ def bcdm_iteration(
     step([heads_optimiser], True, -alpha)
     for _ in range(k):
         step([generator_optimiser], False, alpha)
+
+
+def corrected_labels(verdicts, predicted):
+    """Column ŷ of the whole K×K confusion matrix of each row."""
+    xi, identity = verdicts.sigmoid(), torch.eye(verdicts.shape[1], dtype=verdicts.dtype)
+    confusion = identity * xi[:, None] + (1 - identity) * ((1 - xi) / (len(identity) - 1))[:, None]
+    return (confusion @ identity[predicted][..., None])[..., 0]
+
+
+def adversarial(verdicts, predicted, labels=None):
+    """Per row: against the true label or, with none, against the opposite of the predicted one."""
+    identity = torch.eye(verdicts.shape[1], dtype=verdicts.dtype)
+    wanted = (1 - identity[predicted]) / (len(identity) - 1) if labels is None else identity[labels]
+    corrected = corrected_labels(verdicts, predicted)
+    return F.binary_cross_entropy(corrected, wanted, reduction="none").sum(1)
 
 
 def largest_difference(first, second):

@@ -35,8 +35,10 @@ def shrunk(name):
     """A shipped config on a narrow, shallow network and small images, its recipe unchanged."""
     cfg = engine.load_config(name, QUIET)
     cfg.model.pretrained = None
-    cfg.model.backbone.update(depth=18, stem_channels=4, base_channels=4)
-    cfg.model.decode_head.in_channels = 4 * 2 ** cfg.model.backbone.out_indices[0]
+    if cfg.model.backbone.type == "ResNet":
+        cfg.model.backbone.update(depth=18, stem_channels=4, base_channels=4)
+    if "decode_head" in cfg.model:
+        cfg.model.decode_head.in_channels = 4 * 2 ** cfg.model.backbone.out_indices[0]
     for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
         cfg[key].num_workers = 0
     _shrink_images(cfg)
@@ -49,6 +51,9 @@ def _shrink_images(node):
     if hasattr(node, "values"):
         if node.get("type") == "Resize":
             node["scale"] = (64, 56)
+        for key in ("size", "crop_size", "ten_crop"):
+            if "type" in node and node.get(key) in (112, 224):
+                node[key] = 48
         node = list(node.values())
     if isinstance(node, list | tuple):
         for child in node:
@@ -60,6 +65,7 @@ class Recorder(Hook):
 
     def before_train(self, runner):
         self.start = copy.deepcopy(runner.model)
+        self.method = copy.deepcopy(runner.train_loop.stage.method).double()
         self.data, self.random_states, self.losses = [], [], []
         self.forwards = self.backwards = 0
         runner.model.backbone.register_forward_pre_hook(self._before_pass)
@@ -77,8 +83,9 @@ class Recorder(Hook):
 
     def _after_pass(self, module, inputs, features):
         self.forwards += 1
-        if features[-1].requires_grad:
-            features[-1].register_hook(self._on_backward)
+        last = features if torch.is_tensor(features) else features[-1]
+        if last.requires_grad:
+            last.register_hook(self._on_backward)
 
     def _on_backward(self, gradient):
         self.backwards += 1

@@ -1,7 +1,11 @@
 """Small trees with the file names and formats of the real downloads."""
 
+import bz2
+import gzip
+
 import cv2
 import numpy as np
+import scipy.io
 from PIL import Image
 
 HEIGHT, WIDTH = 24, 38
@@ -88,6 +92,72 @@ def camvid(root):
             save(root / f"camvid/{split}/labels/{name}.png", encode(train_ids(11), range(11), 11))
 
 
+def class_folders(folder, names, ending="jpg"):
+    for name in names:
+        photo(folder / name / f"frame_0001.{ending}")
+
+
+def numbered(count):
+    return [f"class_{number:03}" for number in range(count)]
+
+
+def office(root):
+    for domain in ("amazon", "dslr", "webcam"):
+        class_folders(root / "office31" / domain / "images", numbered(31))
+    for domain in ("Art", "Clipart", "Real World"):
+        class_folders(root / "OfficeHome" / domain, numbered(65))
+
+
+def visda(root):
+    class_folders(root / "visda2017/train", numbered(12), "png")
+    class_folders(root / "visda2017/validation", numbered(12))
+    (root / "visda2017/train/image_list.txt").write_text("class_000/frame_0001.png 0\n")
+
+
+def imageclef(root):
+    """Each list has another of the names in use, CRLF and its author's paths."""
+    for letter, name in dict(c="c_list.txt", i="list/iList.txt", p="list/p.txt").items():
+        lines = []
+        for label in range(12):
+            image = photo(root / f"imageclef/{letter}/photo {20 - label}.jpg")
+            lines.append(f"/data/my sets/{letter}/{image.name} {label}\r\n")
+        (root / "imageclef/list").mkdir(exist_ok=True)
+        (root / "imageclef" / name).write_bytes("".join([*lines, "\r\n"]).encode())
+
+
+def domainnet(root, names=None, domains=("clipart", "infograph")):
+    names = names or numbered(345)[::-1]
+    for domain in domains:
+        class_folders(root / "domainnet" / domain, names)
+        lines = [f"{domain}/{name}/frame_0001.jpg {i}\n" for i, name in enumerate(names)]
+        (root / f"domainnet/{domain}_train.txt").write_text("".join(lines))
+        (root / f"domainnet/{domain}_test.txt").write_text("".join(lines[:2]))
+
+
+def digits(root):
+    """Image n shows the digit n % 10."""
+    rng, labels = np.random.default_rng(0), np.arange(20, dtype=np.uint8) % 10
+    for name in ("MNIST/raw", "USPS", "SVHN"):
+        (root / "digits" / name).mkdir(parents=True)
+    for mnist, usps, svhn in (("train", "usps", "train"), ("t10k", "usps.t", "test")):
+        images = rng.integers(256, size=(20, 28, 28), dtype=np.uint8)
+        for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
+            content = gzip.compress(header + array.tobytes())
+            (root / f"digits/MNIST/raw/{mnist}-{kind}-ubyte.gz").write_bytes(content)
+        lines = [
+            " ".join([str(label + 1), *(f"{i}:{rng.uniform(-1, 1):.3f}" for i in range(1, 257))])
+            for label in labels
+        ]
+        (root / f"digits/USPS/{usps}.bz2").write_bytes(bz2.compress("\n".join(lines).encode()))
+        houses = rng.integers(128, size=(32, 32, 3, 20), dtype=np.uint8)
+        houses[:, :, 0] = 255  # red
+        ten_for_zero = np.where(labels == 0, 10, labels)[:, None]
+        scipy.io.savemat(root / f"digits/SVHN/{svhn}_32x32.mat", dict(X=houses, y=ten_for_zero))
+
+
 def write_all(root):
     for write in (gta5, synthia, cityscapes, acdc, dark_zurich, camvid):
+        write(root)
+    for write in (office, visda, imageclef, domainnet, digits):
         write(root)

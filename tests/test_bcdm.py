@@ -10,6 +10,7 @@ import torch
 from mmseg.models import ResNet
 
 from mmuda.engine.updater import Updater
+from mmuda.errors import UserError
 from mmuda.registry import MODELS
 
 GTA5 = "bcdm_r101_gta5-to-cityscapes"
@@ -142,3 +143,41 @@ def test_a_batch_whose_pixels_are_all_ignored(tmp_path, micro_batch_size):
     runner, recorder = run(tmp_path, options=options, iters=1)
     assert recorder.losses[0]["A.loss_src"] == 0
     assert all(parameter.isfinite().all() for parameter in runner.model.parameters())
+
+
+def classify(root, name, options):
+    cfg = runs.shrunk(name)
+    cfg.merge_from_dict({"train_cfg.stage2.batch_size": 4} | options)
+    return runs.record_stage2(cfg, root)
+
+
+def test_classification_equals_the_literal_passes_with_bn_statistics(root):
+    runner, recorder = classify(root, "bcdm_r50_amazon-to-webcam", {})
+    assert (recorder.forwards, recorder.backwards) == (3 * 5, 3 * 5)
+
+    model = copy.deepcopy(recorder.start).train()
+    convolutions, bottleneck, heads = model.backbone, model.bottleneck, model.heads
+    sgd = dict(lr=0, momentum=0.9, weight_decay=5e-4)
+    groups = [dict(params=part.parameters()) for part in (convolutions, bottleneck)]
+    optimisers = [torch.optim.SGD(groups, **sgd), torch.optim.SGD(heads.parameters(), **sgd)]
+    for t, data in enumerate(recorder.data):
+        every_group = [group for optimiser in optimisers for group in optimiser.param_groups]
+        for group, lr in zip(every_group, (3e-4, 3e-3, 3e-3), strict=True):
+            group["lr"] = lr * (1 + 10 * t / 3) ** -0.75
+        images = torch.cat([literal.images_of(data[domain]) for domain in ("source", "target")])
+
+        def forward(with_source, images=images):
+            features = bottleneck(convolutions(images)[0].mean((2, 3)))
+            return zip(*(head(features).chunk(2) for head in heads), strict=True)
+
+        torch.set_rng_state(recorder.random_states[t])
+        settings = dict(alpha=32 * 0.01, temperature=1, regulariser=literal.balance)
+        literal.bcdm_iteration(forward, *optimisers, data["source"]["labels"], **settings)
+    assert convolutions.bn1.num_batches_tracked == 3 * 6
+    difference = literal.largest_difference(runner.model, model)
+    assert difference < 1e-9
+
+
+def test_bcdm_needs_two_heads(root):
+    with pytest.raises(UserError, match="num_heads=2"):
+        classify(root, "bcdm_lenet_usps-to-mnist", {"model.num_heads": 1})

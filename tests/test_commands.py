@@ -103,5 +103,6 @@ def test_the_wheel_has_every_config_and_no_test(tmp_path):
     python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source)
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     configs = {path.relative_to(source).as_posix() for path in source.glob("configs/**/*.py")}
+    configs.add("configs/published.toml")
     assert {f"mmuda/{config}" for config in configs} <= set(names)
     assert all(name.startswith("mmuda") for name in names)

@@ -1,31 +1,105 @@
+import re
+import tomllib
+
 import pytest
 import runs
+import torch
+from mmengine import DefaultScope
 
 from mmuda import engine
-from mmuda.engine.config import load_config, rescale_iters, shipped_configs
+from mmuda.engine.config import configs_folder, load_config, rescale_iters, shipped_configs
+from mmuda.engine.options import resolve_config
+from mmuda.engine.pairs import all_pairs, pair_of
 from mmuda.errors import UserError
+from mmuda.registry import MODELS, SCHEDULES
 
 CONFIGS = shipped_configs()
-ADAPTED = [n for n in CONFIGS if n.startswith("bcdm") and not n.endswith(("_paper", "_released"))]
+ADAPTED = [
+    name for name in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full)?", name)
+]
 
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_config_trains_and_scores(root, name):
     results = engine.train(runs.shrunk(name), data_root=root, iters=2)
     assert results["method"] == CONFIGS[name].parent.name
-    assert 0 <= results["metrics"]["mIoU"] <= 100
+    assert 0 <= results["metrics"][results["headline"]] <= 100
+    assert not results["whole_data"]
+
+
+def test_every_network_builds_at_its_full_size():
+    for model in {repr(cfg.model): cfg.model for cfg in map(load_config, CONFIGS)}.values():
+        with DefaultScope.overwrite_default_scope("mmuda"), torch.device("meta"):
+            built = MODELS.build(model).eval()
+            shape = {"LeNet": (1, 28, 28), "SVHNNet": (3, 32, 32)}.get(model.backbone.type)
+            scores = built(torch.empty(2, *shape or (3, 64, 64)), mode="tensor")
+        assert scores.shape[:2] == (2, built.num_classes)
+
+
+@pytest.mark.parametrize("method", ["source_only", "alda", "bcdm"])
+@pytest.mark.parametrize(
+    ("benchmark", "pairs"),
+    [
+        ("r50_amazon-to-webcam", 6),
+        ("r50_art-to-clipart", 12),
+        ("r50_imagenet-to-pascal", 6),
+        ("r50_synthetic-to-real", 1),
+        ("r101_synthetic-to-real", 1),
+        ("r50_clipart-to-infograph", 30),
+        ("r101_clipart-to-infograph", 30),
+    ],
+)
+def test_every_pair_of_the_papers_is_one_flag_away(method, benchmark, pairs):
+    cfg = load_config(f"{method}_{benchmark}")
+    assert len(all_pairs(cfg)) == pairs
+    last = resolve_config(cfg, pair=all_pairs(cfg)[-1])
+    assert pair_of(last) == all_pairs(cfg)[-1]
+    assert last.test_dataloader.dataset.domain == last.train_dataloader.target.dataset.domain
+
+
+def test_a_pair_brings_its_own_options_unless_the_user_gives_them():
+    def lr(**arguments):
+        return resolve_config("alda_r50_amazon-to-webcam", **arguments).optim_wrapper.optimizer.lr
+
+    assert [lr(), lr(pair="A-to-D"), lr(pair="dslr-to-amazon")] == [1e-3, 3e-4, 1e-3]
+    assert lr(pair="A-to-D", cfg_options={"optim_wrapper.optimizer.lr": 0.1}) == 0.1
+    with pytest.raises(UserError, match="no domain 'phone', only amazon, dslr, webcam"):
+        lr(pair="amazon-to-phone")
+
+
+def test_published_figures_belong_to_configs_and_their_pairs():
+    for entry in tomllib.loads((configs_folder() / "published.toml").read_text("utf-8"))["figures"]:
+        assert set(entry["configs"]) <= set(CONFIGS)
+        if isinstance(entry["scores"], dict):
+            assert set(entry["scores"]) <= set(all_pairs(load_config(entry["configs"][0])))
+
+
+def test_the_released_digit_schedule_halves_at_every_sixth_epoch():
+    schedule = SCHEDULES.build(
+        load_config("alda_lenet_usps-to-mnist_full").train_cfg.stage2.schedule
+    )
+    for epoch in range(3, 51):
+        for step in (0, 936):
+            assert schedule(((epoch - 3) * 937 + step) / (48 * 937)) == 0.5 ** (epoch // 6)
 
 
 @pytest.mark.parametrize("name", ADAPTED)
 def test_the_baseline_differs_only_in_its_method(name):
     adapted = load_config(name).to_dict()
-    baseline = load_config("source_only_" + name.partition("_")[2]).to_dict()
+    twin = "source_only_" + name.partition("_")[2]
+    if name.startswith("bcdm") and f"{twin}_bcdm-recipe" in CONFIGS:
+        twin += "_bcdm-recipe"
+    baseline = load_config(twin).to_dict()
+    for cfg in (adapted, baseline):
+        cfg["optim_wrapper"].setdefault("parts", {}).pop("discriminator", None)
     ours, theirs = (cfg["train_cfg"]["stage2"].pop("method") for cfg in (adapted, baseline))
     assert adapted == baseline
-    assert ours.get("temperature") == theirs.get("temperature")
+    assert all(ours.get(key) == theirs.get(key) for key in ("temperature", "source_weight"))
 
 
-@pytest.mark.parametrize("name", [name for name in ADAPTED if "_r101_" in name])
+@pytest.mark.parametrize(
+    "name", [name for name in ADAPTED if re.match("bcdm_r101.*(city|acdc)", name)]
+)
 def test_the_benchmarks_keep_the_papers_loss(name):
     method = load_config(name).train_cfg.stage2.method
     assert method == dict(type="BCDM", alpha=0.01, beta=0.01, k=4, temperature=1.8)

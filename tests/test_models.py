@@ -5,11 +5,12 @@ import torchvision
 from mmengine import Config, DefaultScope
 
 from mmuda.engine import load_config
-from mmuda.engine.config import shipped_configs
+from mmuda.engine.config import configs_folder
 from mmuda.errors import UserError
+from mmuda.methods import Batch, Network
 from mmuda.registry import MODELS
 
-BASES = next(iter(shipped_configs().values())).parents[1] / "_base_" / "models"
+BASES = configs_folder() / "_base_" / "models"
 
 
 def build(model, **changes):
@@ -42,7 +43,7 @@ def test_heads_start_apart_and_predict_by_their_sum():
     assert not torch.equal(first, second)
     assert [first.std().item(), second.std().item()] == pytest.approx([0.01, 0.01], rel=0.05)
     images = torch.randn(1, 3, 40, 56)
-    z1, z2 = model.head_logits(model.extract_feat(images), (40, 56))
+    z1, z2 = Network(model, []).forward(Batch(images=images)).logits
     torch.testing.assert_close(model.encode_decode(images, []), z1 + z2)
 
 
@@ -53,7 +54,7 @@ def test_any_stock_backbone_neck_and_head(tmp_path, stock):
     (tmp_path / "mine.py").write_text(f"_base_ = 'mmseg::_base_/models/{stock}.py'")
     config = load_config(tmp_path / "mine.py").model.to_dict()
     model = build(config, type="mmuda.BiDecoderSegmentor", pretrained=None, auxiliary_head=None)
-    logits = model.head_logits(model.extract_feat(torch.randn(1, 3, 64, 64)), (64, 64))
+    logits = Network(model, []).forward(Batch(images=torch.randn(1, 3, 64, 64))).logits
     assert [z.shape for z in logits] == 2 * [(1, 19, 64, 64)]
     assert not torch.equal(*logits)
     in_parts = [id(p) for part in model.parts().values() for p in part.parameters()]

@@ -11,7 +11,9 @@ from runs import same, train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmuda import engine
+from mmuda.engine.optimisers import PartOptimisers
 from mmuda.errors import DivergedError, UserError
+from mmuda.methods import Batch, Network
 
 JITTER = {"train_cfg.stage2.source_augment": [dict(type="ColorJitter", brightness=0.5, hue=0.2)]}
 EVERY_ITERATION = {"default_hooks.checkpoint": dict(interval=1, max_keep_ckpts=-1)}
@@ -140,7 +142,7 @@ def test_padding_counts_in_no_loss(tmp_path):
     cfg.optim_wrapper.optimizer.lr = 0
     runner, recorder = runs.record_stage2(cfg, tmp_path, iters=1)
     images = runner.model.data_preprocessor(recorder.data[0]["target"], training=True)["inputs"]
-    z, _ = runner.model.head_logits(runner.model.extract_feat(images.double()), (64, 128))
+    z, _ = Network(runner.model, []).forward(Batch(images=images.double())).logits
     gamma = 1 - z.softmax(1).square().sum(1)
     assert recorder.losses[0]["B.loss_cdd"] == pytest.approx(gamma[:, :56, :64].mean().item(), 1e-9)
 
@@ -166,3 +168,13 @@ def test_our_parts_train_in_a_plain_mmseg_config(root):
     )
     trained = Runner.from_cfg(Config(cfg)).train()
     assert all(head.branches[0].bias.any() for head in trained.heads)
+
+
+def test_a_parts_optimiser_replaces_the_shared_one():
+    cfg = engine.load_config("bcdm_r101_synthetic-to-real").optim_wrapper
+    optimisers = PartOptimisers(
+        {name: torch.nn.Linear(1, 1) for name in ("backbone", "heads")}, cfg
+    )
+    optimisers.scale_lr(1, 0.5)
+    groups = [wrapper.param_groups[0] for wrapper in optimisers.values()]
+    assert [(group["lr"], group["momentum"]) for group in groups] == [(3e-4, 0), (5e-4, 0.9)]

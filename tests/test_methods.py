@@ -1,0 +1,108 @@
+"""Every registered method keeps the loop's promises, and so does the one in the docs."""
+
+import csv
+import random
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import runs
+import torch
+from PIL import Image
+
+import mmuda.methods
+from mmuda.errors import UserError
+from mmuda.losses import Term
+from mmuda.methods import SourceOnly, Update
+from mmuda.registry import METHODS
+from mmuda.testing import check_method
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
+VARIANTS = [
+    dict(type="BCDM", joint=True, k=1, regulariser="balance"),
+    dict(type="ALDA", threshold=0.3, class_thresholds=True, joint=True, hidden=8),
+]
+
+
+@pytest.mark.parametrize("method", [*SHIPPED, *VARIANTS], ids=str)
+def test_methods_keep_the_promises(method):
+    check_method(method)
+
+
+@METHODS.register_module()
+class Faulty(SourceOnly):
+    tasks = ("classification",)
+
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.calls = fault, 0
+
+    def build(self, net):
+        if self.fault in ("idle part", "no gradient"):
+            self.extra = torch.nn.Linear(1, 1)
+
+    def updates(self, net, progress):
+        self.calls += 1
+        scale = {"plain state": self.calls, "own generator": random.Random().random()}
+
+        def source(batch):
+            terms = {"src": scale.get(self.fault, 1) * self.source_loss(net, batch)["src"]}
+            if self.fault == "overflow" and net.amp:
+                terms["big"] = Term(torch.tensor(torch.inf), 1)
+            return terms
+
+        extra = ("extra",) if self.fault == "no gradient" else ()
+        yield Update("step", ("backbone", "heads", *extra), source)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("idle part", "no update moves extra"),
+        ("no gradient", r"names \['backbone', 'extra', 'heads'\] but moves"),
+        ("plain state", "after resuming"),
+        ("own generator", "in a second run"),
+        ("overflow", "loss_big is inf"),
+    ],
+)
+def test_the_check_finds_faults(fault, message):
+    with pytest.raises(AssertionError, match=message):
+        check_method(dict(type="Faulty", fault=fault))
+
+
+def test_a_method_on_another_task_is_refused(root):
+    with pytest.raises(UserError, match="is for classification, not segmentation"):
+        runs.train(
+            root, runs.SOURCE_ONLY, {"train_cfg.stage2.method": dict(type="Faulty", fault="")}
+        )
+
+
+def test_the_method_in_the_docs(root):
+    page = (REPOSITORY / "docs/add-a-method.md").read_text("utf-8")
+    method, config, check = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(method.splitlines()) < 40
+    Path("my_dann.py").write_text(method)
+    Path("my_dann_config.py").write_text(config)
+    Path("configs").symlink_to(REPOSITORY / "configs")
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+    (command,) = re.findall(r"```sh\nmmuda (.*?)\n", page)
+    mmuda = [sys.executable, "-P", "-m", "mmuda"]  # as the script: no current folder on the path
+    small = ["--data-root", str(root), "--iters", "4", "--batch-size", "4", "--seeds", "0"]
+    subprocess.run([*mmuda, *command.split(), *small], check=True)
+    _, row = csv.DictReader(Path("work_dirs/sweep/table.csv").read_text().splitlines())
+    assert (row["config"], row["runs"], row["baseline_is_equal"]) == ("my_dann_config", "1", "True")
+    state = torch.load("work_dirs/sweep/my_dann_config_usps-to-mnist/seed0/iter_4.pth")
+    assert state["training"]["method"]["steps"] > 0
+    assert not any("critic" in key for key in state["state_dict"])
+
+
+def test_two_moons():
+    script = [sys.executable, REPOSITORY / "examples/two_moons.py", "--out", "moons.png"]
+    printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
+    source_only, bcdm = map(float, re.findall(r"([\d.]+)%", printed))
+    assert bcdm > source_only + 5
+    assert Image.open("moons.png").width == 1200
