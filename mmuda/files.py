@@ -1,4 +1,4 @@
-"""Listing and writing files."""
+"""Listing, reading and writing files."""
 
 import json
 import os
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from mmuda.errors import UserError
 
 StrPath = str | os.PathLike[str]
 
@@ -23,6 +25,16 @@ def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
         relative = Path(parent).relative_to(folder)
         found += [relative / n for n in names if n.lower().endswith(endings) and n[0] != "."]
     return sorted(found)
+
+
+def read_text(path: Path, kind: str) -> str:
+    """A user's UTF-8 file. `kind` names it in a message."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"The {kind} {path} is not UTF-8. Save it as UTF-8.") from error
 
 
 @contextmanager

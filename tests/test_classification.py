@@ -188,6 +188,8 @@ def test_ten_crop_predictions_equal_torchvisions_pipeline(root, tmp_path):
     shutil.rmtree(tmp_path / "office31/dslr/images/class_001")
     cfg = runs.shrunk("alda_r50_amazon-to-webcam")
     folder = runs.train(tmp_path, cfg, pair="amazon-to-dslr")
+    with pytest.raises(UserError, match="was trained on amazon-to-dslr"):
+        engine.test(cfg, folder, data_root=tmp_path)
     results = engine.test(cfg, folder, data_root=tmp_path, pair="amazon-to-dslr", out="out")
     assert results["task"] == "classification"
     assert results["metrics"]["per_class"]["class_001"] is None

@@ -48,7 +48,7 @@ def test_the_camvid_split_is_rebuilt_from_its_release(real_root):
         stand_ins.photo(Path("CamVid", split, mask.name))
         stand_ins.save(Path("CamVid", f"{split}annot", mask.name), [[11]])
     python(REPOSITORY / "tools/split_camvid.py", "CamVid", "camvid")
-    used = [path for path in real_root.glob("camvid/*/*/*/*") if "day/val" not in path.as_posix()]
+    used = real_root.glob("camvid/*/*/*/*")
     assert set(Path().glob("camvid/*/*/*/*")) == {path.relative_to(real_root) for path in used}
 
 

@@ -9,9 +9,12 @@ from PIL import Image
 # Our split: the release's split, the sequences taken from it, and their number of frames.
 SPLITS = {
     "day/train": ("train", ("0006R0", "0016E5"), 305),
+    "day/val": ("test", ("Seq05VD",), 50),
     "dusk/train": ("train", ("0001TP",), 62),
     "dusk/val": ("test", ("0001TP",), 62),
 }
+# Evenly spread over Seq05VD's 171 frames, but for f02610, whose mask is not its image's.
+DAY_VAL = {f"Seq05VD_f{30 * round(i * 170 / 49):05}".replace("02610", "02640") for i in range(50)}
 
 
 def main() -> None:
@@ -29,6 +32,7 @@ def main() -> None:
         folder, masks = arguments.release / theirs, arguments.release / f"{theirs}annot"
         frames = [path for name in sequences for path in folder.glob(f"{name}_*.png")]
         frames = [frame for frame in frames if (masks / frame.name).is_file()]
+        frames = [frame for frame in frames if split != "day/val" or frame.stem in DAY_VAL]
         if len(frames) != count:
             parser.error(
                 f"{folder} has {len(frames)} frames of {' and '.join(sequences)} with a mask in "

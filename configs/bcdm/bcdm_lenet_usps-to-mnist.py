@@ -1,6 +1,4 @@
-_base_ = "../source_only/source_only_lenet_usps-to-mnist.py"
+_base_ = "../source_only/source_only_lenet_usps-to-mnist_bcdm-recipe.py"
 train_cfg = dict(
-    stage2=dict(
-        method=dict(type="BCDM", alpha=0.32, beta=0.1, k=1, regulariser="balance", joint=True)
-    )
+    stage2=dict(method=dict(type="BCDM", alpha=0.32, beta=0.02, k=3, regulariser="balance"))
 )

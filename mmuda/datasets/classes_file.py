@@ -10,6 +10,7 @@ from typing import NamedTuple, NoReturn
 
 from mmuda.datasets.masks import IGNORE, MAX_CLASSES, Colour, MaskFormat
 from mmuda.errors import UserError, some
+from mmuda.files import read_text
 
 _NAME_COLUMNS = ("name", "classname", "labelname", "class", "classes", "category", "label")
 _VALUE_COLUMNS = ("value", "maskvalue", "pixelvalue", "id", "classid", "labelid", "index")
@@ -45,12 +46,7 @@ class ClassList:
 
 def read_classes(path: Path) -> ClassList:
     """One class a line: `name`, `name value` or `name R G B`; or a table with a header row."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"Cannot read the classes file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"The classes file {path} is not UTF-8. Save it as UTF-8.") from error
+    text = read_text(path, "classes file")
     lines = {
         number: line
         for number, line in enumerate(text.split("\n"), 1)

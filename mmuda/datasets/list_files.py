@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mmuda.errors import UserError
+from mmuda.files import read_text
 
 
 class Entry(NamedTuple):
@@ -15,12 +16,7 @@ class Entry(NamedTuple):
 
 def read_list(file: Path, need_labels: bool = True) -> list[Entry]:
     """Paths may hold spaces, so the label is what follows the last one."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"Cannot read the list {file}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"The list {file} is not UTF-8. Save it as UTF-8.") from error
+    text = read_text(file, "list")
     entries = []
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line:

@@ -21,6 +21,7 @@ from mmuda.engine.classes import (
 )
 from mmuda.engine.config import LOADERS, config_name, dataset_configs
 from mmuda.engine.optimisers import PartOptimisers
+from mmuda.engine.pairs import pair_of
 from mmuda.engine.resume import latest_checkpoint, require_same_recipe
 from mmuda.errors import DivergedError, UserError, blame_config
 from mmuda.models.weights import load_exactly
@@ -147,6 +148,7 @@ class UDARunner(Runner):
             "meta": {
                 "task": self.network.task,
                 "method": loop.method_name,
+                "pair": pair_of(self.cfg),
                 "seed": self.seed,
                 "iteration": iteration,
                 "total_iterations": loop.max_iters,

@@ -56,7 +56,8 @@ def test(
     if out is not None or show_dir is not None:
         _save_predictions(cfg, classifies, out, show_dir, mask_format)
 
-    name = f"{config_name(cfg)}_{pair_of(cfg)}" if pair else config_name(cfg)
+    scored_pair = pair_of(cfg)
+    name = f"{config_name(cfg)}_{scored_pair}" if pair else config_name(cfg)
     folder = Path(work_dir or cfg.get("work_dir") or WORK_DIRS / name / "test")
     while holds_training_run(folder):
         folder /= "test"
@@ -67,6 +68,12 @@ def test(
     runner = UDARunner.from_cfg(cfg)
     runner.load_or_resume()
     meta = runner.checkpoint_meta
+    trained_pair = meta.get("pair")
+    if pair is None and None not in (trained_pair, scored_pair) and trained_pair != scored_pair:
+        raise UserError(
+            f"{weights} was trained on {trained_pair}, and the config is for {scored_pair}. "
+            "Say which to score with --pair."
+        )
     metrics = runner.test()
 
     is_last = bool(meta) and meta["iteration"] == meta["total_iterations"]
@@ -78,6 +85,7 @@ def test(
         dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
         | dict(cfg_options or {}),
         method=meta.get("method"),
+        pair=scored_pair,
         seed=meta.get("seed"),
         iterations=meta.get("iteration"),
         selected_by="last" if is_last else "user",

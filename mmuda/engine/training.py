@@ -61,6 +61,7 @@ def train(
         loop.metrics,
         {**overrides, **(cfg_options or {})},
         method=loop.method_name,
+        pair=pair_of(cfg),
         seed=runner.seed,
         iterations=loop.max_iters,
         selected_by="last",

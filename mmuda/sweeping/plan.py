@@ -82,7 +82,8 @@ def plan(
         chosen: list[str | None] = all_pairs(cfg) if list(pairs) == ["all"] else [*pairs]
         for pair, setting, seed in product(chosen or [None], _settings(cfg, grid), seeds):
             options = _that_apply(cfg, cfg_options) | setting
-            arguments = shared | dict(config=file, pair=pair, seed=seed, cfg_options=options)
+            arguments = shared.copy()
+            arguments.update(config=file, pair=pair, seed=seed, cfg_options=options)
             resolved = resolve_config(**arguments)
             if oracle_best:
                 options["train_cfg.val_interval"] = _oracle_interval(resolved)
