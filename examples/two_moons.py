@@ -59,7 +59,7 @@ def main() -> None:
     methods = {"Source only": SourceOnly(), "BCDM": BCDM(alpha=0.3, beta=0, k=1)}
     x, y = torch.meshgrid(torch.linspace(-2, 2, 300), torch.linspace(-1.5, 1.5, 225), indexing="xy")
 
-    figure = Figure(figsize=(5 * len(methods), 4.2), layout="constrained")
+    figure = Figure(figsize=(5 * len(methods), 4.6), layout="constrained")
     for axes, (title, method) in zip(
         figure.subplots(1, len(methods)), methods.items(), strict=True
     ):
