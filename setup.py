@@ -37,6 +37,6 @@ setup(
         "tensorboard",
         "tqdm",
     ],
-    extras_require={"dev": ["pytest", "ruff", "mypy"]},
+    extras_require={"dev": ["pytest", "pytest-xdist", "ruff", "mypy"]},
     entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},
 )

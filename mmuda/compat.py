@@ -4,7 +4,9 @@ import importlib.util
 import logging
 import sys
 import warnings
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -57,9 +59,10 @@ def _package_folder(package: str) -> str | None:
 
 
 def silence_stock_warnings() -> None:
-    """Every decode head warns about how mmseg itself builds a loss, which methods do not use."""
+    """Such as every decode head's about how mmseg builds a loss, which methods do not use."""
     warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
     warnings.filterwarnings("ignore", "Default ``avg_non_ignore`` is False")
+    warnings.filterwarnings("ignore", "Setting MKL_NUM_THREADS")  # too late to have any effect
 
 
 def is_worth_showing(record: logging.LogRecord) -> bool:
@@ -79,6 +82,47 @@ def main_output(head: object, output: Any) -> Any:
         if kind.__name__ in _MAIN_OUTPUT:
             return output[_MAIN_OUTPUT[kind.__name__]]
     raise TypeError(f"{type(head).__name__}.forward must return one tensor of class logits.")
+
+
+class _Inert:
+    """Takes the place of an object in a checkpoint, and keeps nothing of it."""
+
+    def __init__(self, *args: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+# What mmengine's checkpoints hold beside tensors: the log's history, and NumPy values.
+_BESIDE_WEIGHTS = (
+    "mmengine.logging.history_buffer.HistoryBuffer",
+    "builtins.getattr",  # HistoryBuffer pickles its methods through it
+    "numpy.dtype",
+    "numpy.ndarray",
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar",
+)
+
+
+@contextmanager
+def only_inert_objects() -> Iterator[None]:
+    """Lets `weights_only` read mmengine's checkpoints, whatever other packages have allowed."""
+    from torch import serialization
+
+    allowed = serialization.get_safe_globals()
+    serialization.clear_safe_globals()
+    serialization.add_safe_globals(
+        [(_Inert, name) for name in _BESIDE_WEIGHTS]
+        + [(OrderedDict, "mmengine.config.config.ConfigDict")]
+    )
+    try:
+        yield
+    finally:
+        serialization.clear_safe_globals()
+        serialization.add_safe_globals(allowed)
 
 
 def parse_option_value(text: str) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 from mmuda import engine
 from mmuda.analysis.comparison import save_comparison
 from mmuda.datasets import demo_scenes, label_sets
-from mmuda.engine.results import make_folder
+from mmuda.engine.launch import require_one_process
+from mmuda.engine.work_folder import locked, make_folder
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 
@@ -26,7 +27,13 @@ def run_demo(
     out: StrPath = "work_dirs/demo", seed: int = 0, iters: int | None = None
 ) -> DemoOutcome:
     """Train both into `out`, in place of an earlier demo there."""
-    out = Path(out)
+    require_one_process("demo")
+    make_folder(Path(out), "--out")
+    with locked(Path(out), "--out"):
+        return _run(Path(out), seed, iters)
+
+
+def _run(out: Path, seed: int, iters: int | None) -> DemoOutcome:
     data_root = out / "data"
     scenes = data_root / demo_scenes.FOLDER
     _claim([scenes, *(out / method for method in _METHODS)])

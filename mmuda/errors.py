@@ -1,5 +1,6 @@
 """The errors that commands report without a traceback."""
 
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -8,8 +9,39 @@ class UserError(Exception):
     """A mistake in a file, option or config. The message names it and the cure."""
 
 
+class DamagedFileError(UserError):
+    """A file is not as it was written."""
+
+
 class DivergedError(Exception):
     """Training produced a value that is not finite."""
+
+
+class RankLostError(Exception):
+    """Another rank of the job has ended."""
+
+
+class Stopped(KeyboardInterrupt):
+    """SIGTERM or Ctrl-C ended a run, which saved first. `except Exception` lets it through."""
+
+    def __init__(self, number: int, detail: str) -> None:
+        super().__init__(f"Stopped by {signal.Signals(number).name}. {detail}")
+        self.status = 128 + number
+
+
+# What a command reports in one message.
+REPORTED = (UserError, DivergedError, RankLostError, KeyboardInterrupt)
+
+
+def describe(error: BaseException) -> str:
+    # A loader worker's error arrives with the worker's traceback in front of it.
+    return str(error).rpartition(f"{__name__}.UserError: ")[2].rstrip() or "interrupted"
+
+
+def exit_status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return error.status if isinstance(error, Stopped) else 128 + signal.SIGINT
+    return 2 if isinstance(error, UserError) else 1
 
 
 @contextmanager

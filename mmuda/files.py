@@ -1,5 +1,6 @@
 """Listing, reading and writing files."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -44,9 +45,30 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could keep the name and lose the content
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch_files(folder: Path) -> None:
+    """Those that `replacing` left when its process was killed."""
+    for scratch in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        scratch.unlink()
+
+
+@contextmanager
+def explaining_full_disk(place: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"There is no room to write {error.filename or place}: {error.strerror}. Earlier "
+            "checkpoints are whole. Make room, and repeat the command; train takes --resume."
+        ) from error
 
 
 def write_json(path: Path, content: Any) -> None:

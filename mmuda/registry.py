@@ -24,7 +24,13 @@ DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
 METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric", "mmuda.evaluation.accuracy")
 RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
 LOOPS = _child(mmseg.LOOPS, "mmuda.engine.loop")
-HOOKS = _child(mmseg.HOOKS, "mmuda.engine.progress", "mmuda.engine.predictions", "mmseg.engine")
+HOOKS = _child(
+    mmseg.HOOKS,
+    "mmuda.engine.progress",
+    "mmuda.engine.saving",
+    "mmuda.engine.predictions",
+    "mmseg.engine",
+)
 LOG_PROCESSORS = _child(mmseg.LOG_PROCESSORS, "mmuda.engine.progress")
 
 # mmengine searches mmseg's registries from our scope only where we have a child of them.

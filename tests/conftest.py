@@ -2,6 +2,7 @@ import os
 import tarfile
 from pathlib import Path
 
+import jobs
 import pytest
 import stand_ins
 
@@ -15,6 +16,13 @@ def _own_folders(tmp_path, monkeypatch):
     """Keeps `work_dirs/` and our cache inside the test's folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_process_left():
+    yield
+    while jobs.started:
+        jobs.started.pop().kill()
 
 
 @pytest.fixture(scope="session")

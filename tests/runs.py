@@ -22,6 +22,12 @@ def train(root, config=BCDM, options=None, **arguments):
     return Path(arguments["work_dir"])
 
 
+def tiny(root, **options):
+    """The demo's BCDM config at 3 + 3 iterations."""
+    short = {"data_root": str(root), "train_cfg.stage1.iters": 3, "train_cfg.stage2.iters": 3}
+    return engine.load_config(BCDM, QUIET | {"log_level": "INFO"} | short | options)
+
+
 def weights(work_dir, iteration=4):
     return torch.load(work_dir / f"iter_{iteration}.pth", weights_only=True)["state_dict"]
 

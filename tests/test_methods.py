@@ -17,7 +17,7 @@ from mmuda.errors import UserError
 from mmuda.losses import Term
 from mmuda.methods import SourceOnly, Update
 from mmuda.registry import METHODS
-from mmuda.testing import check_method
+from mmuda.testing import check_method, check_ranks
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
@@ -29,7 +29,11 @@ VARIANTS = [
 
 @pytest.mark.parametrize("method", [*SHIPPED, *VARIANTS], ids=str)
 def test_methods_keep_the_promises(method):
-    check_method(method)
+    check_method(method, ranks=False)
+
+
+def test_methods_keep_two_ranks_in_step():
+    check_ranks(*SHIPPED, *VARIANTS)
 
 
 @METHODS.register_module()
@@ -46,11 +50,13 @@ class Faulty(SourceOnly):
 
     def updates(self, net, progress):
         self.calls += 1
+        if self.fault == "own weights":
+            torch.nn.init.normal_(next(net.heads[0].parameters()))
         scale = {"plain state": self.calls, "own generator": random.Random().random()}
 
         def source(batch):
             terms = {"src": scale.get(self.fault, 1) * self.source_loss(net, batch)["src"]}
-            if self.fault == "overflow" and net.amp:
+            if self.fault == "overflow" and net.autocast_type:
                 terms["big"] = Term(torch.tensor(torch.inf), 1)
             return terms
 
@@ -66,6 +72,7 @@ class Faulty(SourceOnly):
         ("plain state", "after resuming"),
         ("own generator", "in a second run"),
         ("overflow", "loss_big is inf"),
+        ("own weights", "differs between the ranks"),
     ],
 )
 def test_the_check_finds_faults(fault, message):

@@ -1,10 +1,11 @@
 """The `mmuda` command. Only argument parsing lives here, and it imports nothing heavy."""
 
+import os
 import sys
 from collections.abc import Sequence
 
 from mmuda.cli.parser import build_parser
-from mmuda.errors import DivergedError, UserError
+from mmuda.errors import REPORTED, describe, exit_status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -12,11 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = options.pop("command")
     try:
         return options.pop("run")(**options) or 0
-    except (UserError, DivergedError) as error:
-        # A loader worker's error arrives with the worker's traceback in front of it.
-        message = str(error).rpartition(f"{UserError.__module__}.UserError: ")[2].rstrip()
-        print(f"mmuda {command}: {message}", file=sys.stderr)
-        return 2 if isinstance(error, UserError) else 1
-    except KeyboardInterrupt:
-        print(f"mmuda {command}: interrupted", file=sys.stderr)
-        return 130
+    except REPORTED as error:
+        rank = f" (rank {os.environ['RANK']})" if "RANK" in os.environ else ""
+        print(f"mmuda {command}{rank}: {describe(error)}", file=sys.stderr, flush=True)
+        return exit_status(error)

@@ -32,6 +32,12 @@ def test(**options: Any) -> None:
     engine.test(**_runner_options(**options))
 
 
+def fetch(**options: Any) -> None:
+    from mmuda import engine
+
+    print(engine.fetch(**_runner_options(**options)) or "This config has no pretrained weights.")
+
+
 def score(json: Path | None, **options: Any) -> None:
     from mmuda.evaluation import folders
     from mmuda.evaluation.table import score_table
@@ -56,9 +62,11 @@ def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
     return 1 if outcome.failures else 0
 
 
-def _runner_options(cfg_options: _Pairs, launcher: str, **options: Any) -> dict[str, Any]:
-    launch = {} if launcher == "none" else {"launcher": launcher}
-    return {**options, "cfg_options": _cfg_options(cfg_options) | launch}
+def _runner_options(
+    cfg_options: _Pairs, local_rank: int | None = None, **options: Any
+) -> dict[str, Any]:
+    """`local_rank` is dropped: the launcher sets it in the environment too."""
+    return {**options, "cfg_options": _cfg_options(cfg_options)}
 
 
 def _cfg_options(pairs: _Pairs) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The commands' arguments."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
 import mmuda
 from mmuda.cli import commands
+
+_CONFIG = "a config file, or the name of one that comes with mmuda"
 
 
 def build_parser() -> ArgumentParser:
@@ -25,6 +27,7 @@ def build_parser() -> ArgumentParser:
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
     _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
     _add_sweep(command(commands.sweep, "run configs over pairs, seeds and a grid, into one table"))
+    _add_fetch(command(commands.fetch, "cache a config's pretrained weights, for offline nodes"))
     return parser
 
 
@@ -38,7 +41,11 @@ def _add_demo(parser: ArgumentParser) -> None:
 def _add_data_and_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data-root", metavar="DIR", help="holds gta5/, office31/, digits/, ...; default: data")
-    add(
+    _add_options(parser)
+
+
+def _add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--cfg-options",
         nargs="+",
         action="extend",
@@ -51,19 +58,25 @@ def _add_data_and_options(parser: ArgumentParser) -> None:
 
 def _add_config(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("config", metavar="CONFIG", help="a config file, or the name of one that comes with mmuda")
+    add("config", metavar="CONFIG", help=_CONFIG)
     _add_data_and_options(parser)
     add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
     add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
-    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none", help="only none")
+    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none")
+    add("--local-rank", "--local_rank", type=int, help=SUPPRESS)
 
 
 def _add_budget(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
-    add("--batch-size", type=int, metavar="B", help="images per domain, in every stage")
+    add(
+        "--batch-size",
+        type=int,
+        metavar="B",
+        help="images per domain over all ranks, in every stage",
+    )
     add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
-    add("--amp", action="store_true", help="run the network in bfloat16")
+    add("--amp", action="store_true", help="run the network in bfloat16, or else float16")
 
 
 def _add_train(parser: ArgumentParser) -> None:
@@ -111,6 +124,13 @@ def _add_test(parser: ArgumentParser) -> None:
     )
     add("--show-dir", metavar="DIR", help="save overlays here")
     add("--tta", action="store_true", help="average over scales and flips, or over ten crops")
+
+
+def _add_fetch(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", metavar="CONFIG", help=_CONFIG)
+    add("--pretrained", metavar="NAME", help="these weights instead of the config's")
+    _add_options(parser)
 
 
 def _add_score(parser: ArgumentParser) -> None:

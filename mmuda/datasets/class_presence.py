@@ -10,6 +10,7 @@ import numpy as np
 from mmengine import print_log
 from tqdm import tqdm
 
+from mmuda import ranks
 from mmuda.datasets.masks import IGNORE
 from mmuda.datasets.transforms import read_labels
 from mmuda.files import replacing
@@ -19,6 +20,10 @@ def class_presence(dataset: Any) -> np.ndarray:
     """A bool matrix, samples × class ids."""
     if hasattr(dataset, "labels"):
         return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]))
+    return ranks.on_first(lambda: _presence_in_masks(dataset))
+
+
+def _presence_in_masks(dataset: Any) -> np.ndarray:
     indices = range(len(dataset))
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cached = cache_home / "mmuda" / f"class-presence-{_fingerprint(dataset)}.npy"

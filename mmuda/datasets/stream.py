@@ -7,8 +7,10 @@ import torch
 from mmengine.dataset import default_collate, pseudo_collate
 from torch.utils.data import DataLoader, Dataset
 
+from mmuda import ranks
 from mmuda.datasets.samplers import SeekableSampler
 from mmuda.seeding import derive_seed, seeded
+from mmuda.signals import outlive_stop_signals
 
 
 class Stream(Dataset):
@@ -31,12 +33,14 @@ class Stream(Dataset):
         return (pseudo_collate if "data_samples" in samples[0] else default_collate)(samples)
 
     def batches(self, batch_size: int, steps: range, num_workers: int = 0) -> Iterator[dict]:
-        """The batches of `steps`. Nothing before them is read."""
+        """This rank's share of the batches of `steps`. Nothing before them is read."""
+        first, stop = steps.start * batch_size, steps.stop * batch_size
         return iter(
             DataLoader(
                 self,
-                batch_size,
-                sampler=range(steps.start * batch_size, steps.stop * batch_size),
+                batch_size // ranks.count(),
+                sampler=range(first + ranks.index(), stop, ranks.count()),
+                worker_init_fn=outlive_stop_signals,
                 num_workers=num_workers,
                 collate_fn=_as_it_is,
                 generator=torch.Generator(),  # making an iterator would draw from the global one

@@ -1,5 +1,6 @@
 """The checkpoint format: plain tensors and values, so it opens with `weights_only=True`."""
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,22 +10,24 @@ import numpy as np
 import torch
 
 from mmuda.errors import UserError
-from mmuda.files import replacing
-from mmuda.models.weights import read_weights_file
+from mmuda.files import explaining_full_disk, replacing
+from mmuda.models.weights import read_weights_file, tensors_in
 
 FORMAT_VERSION = 1
 
 
 def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as scratch:
-        torch.save(plain({"format_version": FORMAT_VERSION, **content}), scratch)
+    buffer = io.BytesIO()  # torch's own writer does not say why a write failed
+    torch.save(plain({"format_version": FORMAT_VERSION, **content}), buffer)
+    with explaining_full_disk(path), replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """A checkpoint of ours, or any file of bare weights, as `state_dict` and `meta`."""
     content = read_weights_file(path)
     if "format_version" not in content:
-        return {"state_dict": content.get("state_dict", content), "meta": {}}
+        return {"state_dict": tensors_in(content), "meta": {}}
     if content["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {content['format_version']}, and this mmuda reads up to "

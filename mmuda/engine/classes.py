@@ -1,6 +1,7 @@
 """Keeping the classes of the model, the source and the scored data the same."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from mmuda.engine.config import dataset_configs
@@ -22,7 +23,12 @@ def require_same_classes(**named: Sequence[str]) -> None:
     """Ids mean nothing between two class lists that differ, even in order alone."""
     if len({tuple(classes) for classes in named.values()}) > 1:
         lists = "".join(f"\n  {name}: {some(classes, 30)}" for name, classes in named.items())
-        raise UserError(f"These must have the same classes in the same order:{lists}")
+        rows = enumerate(zip_longest(*named.values()))
+        index, names = next((index, row) for index, row in rows if len(set(row)) > 1)
+        raise UserError(
+            f"These must have the same classes in the same order:{lists}\n"
+            f"They first differ at class {index}: {' against '.join(map(str, names))}."
+        )
 
 
 def require_model_classes(model: Any, dataset: Any, role: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from mmuda import ranks
 from mmuda.datasets.samplers import SeekableSampler
 from mmuda.datasets.stream import Stream
 from mmuda.datasets.transforms import is_label_loader
@@ -60,7 +61,7 @@ def to_batch(domain: str, data: dict, model: Any) -> Batch:
     images = data["inputs"].to(next(model.parameters()).dtype)
     samples = data.get("data_samples", ())  # mmseg's; a classifier's batch has none
     valid = None
-    if any(any(sample.padding_size) for sample in samples):
+    if samples and _needs_mask(images, samples):
         valid = torch.zeros_like(images[:, 0], dtype=torch.bool)
         for mask, sample in zip(valid, samples, strict=True):
             height, width = sample.img_shape
@@ -69,3 +70,9 @@ def to_batch(domain: str, data: dict, model: Any) -> Batch:
         return Batch(images=images, valid=valid)
     labels = torch.cat([s.gt_sem_seg.data for s in samples]) if samples else data["labels"]
     return LabelledBatch(images=images, valid=valid, labels=labels)
+
+
+def _needs_mask(images: torch.Tensor, samples: Sequence[Any]) -> bool:
+    """Without one, every image of the global batch counts as the same number of pixels."""
+    padded = any(any(sample.padding_size) for sample in samples)
+    return set(ranks.gathered((images.shape, padded))) != {(images.shape, False)}

@@ -3,23 +3,28 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
-from mmengine.device import get_device
 from mmengine.runner import BaseLoop
 from torch import Tensor, nn
+from torch.amp import GradScaler
 
+from mmuda import ranks
 from mmuda.engine.classes import require_model_classes
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
+from mmuda.engine.exchange import share_buffers, summing_tallies
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
-from mmuda.engine.stage import Stage
+from mmuda.engine.precision import autocast_type
+from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
-from mmuda.errors import DivergedError, UserError, blame_config, some
+from mmuda.errors import DivergedError, Stopped, UserError, blame_config, some
 from mmuda.registry import LOOPS
 from mmuda.seeding import derive_seed, seed_host
+from mmuda.signals import StopRequest
 
 
 @LOOPS.register_module()
@@ -29,7 +34,7 @@ class StagedLoop(BaseLoop):
     Args:
         val_interval: score the validation data every so many iterations, as well as at the end.
         micro_batch_size: the most images in one pass; larger batches are accumulated.
-        amp: run the network in bfloat16.
+        amp: run the network in "bfloat16" or "float16"; True picks the one for the device.
     """
 
     epoch, max_epochs = 0, 1  # mmengine's hooks ask; the whole run is one epoch
@@ -40,7 +45,7 @@ class StagedLoop(BaseLoop):
         dataloader: Mapping[str, Any],
         val_interval: int | None = None,
         micro_batch_size: int | None = None,
-        amp: bool = False,
+        amp: bool | str = False,
         **stages: Any,
     ) -> None:
         configs = stage_configs(stages)
@@ -54,9 +59,14 @@ class StagedLoop(BaseLoop):
         ).items():
             if value is not None:
                 require_count(f"train_cfg.{key}", value)
-        if amp and get_device() == "cuda" and not torch.cuda.is_bf16_supported(False):
-            raise UserError("--amp needs a GPU with bfloat16 (Ampere or later). Leave it out.")
-        self.val_interval, self.micro_batch_size, self.amp = val_interval, micro_batch_size, amp
+        require_even_shares(configs)
+        self.val_interval, self.micro_batch_size = val_interval, micro_batch_size
+        device = next(runner.model.parameters()).device
+        self.autocast_type = autocast_type(amp, device)
+        self.scaler = GradScaler(device.type, enabled=self.autocast_type is torch.float16)
+        self._stop = StopRequest()
+        self._saved_at: int | None = None
+        self.resumed_at: int | None = None
         self.iter = self.max_iters = 0
         self.metrics: dict[str, Any] | None = None
         self.history: dict[int, dict[str, Any]] = {}  # every validation, by iteration
@@ -71,7 +81,9 @@ class StagedLoop(BaseLoop):
         require_count("The stages' total of iterations", self.max_iters)
         super().__init__(runner, self.stages[0])
         require_model_classes(runner.model, self.stage.dataset, "the source")
-        self._nets = {stage.name: stage.attach(runner.model, amp) for stage in self.stages}
+        self._nets = {s.name: s.attach(runner.model, self.autocast_type) for s in self.stages}
+        for stage in self.stages:
+            runner.fit_to_job(stage.method)
         parts = {part for stage in self.stages for part in stage.parts(runner.model)}
         check_part_names(runner.cfg.optim_wrapper, parts)
 
@@ -94,27 +106,47 @@ class StagedLoop(BaseLoop):
     def state_dict(self) -> dict[str, Any]:
         """What resuming inside the current stage needs. Samplers and generators have no state."""
         return {
-            "optimisers": {
-                part: wrapper.optimizer.state_dict()
-                for part, wrapper in self.runner.optim_wrapper.items()
-            },
+            "optimisers": self.runner.optim_wrapper.states(),
+            "scaler": self.scaler.state_dict(),
             "method": self.stage.method.state_dict(),
             "history": self.history,
             "seconds": self.seconds,
         }
 
+    def trained_tensors(self) -> Iterator[Tensor]:
+        """The method's own weights, and the optimisers' state."""
+        yield from self.stage.method.parameters()
+        for states in self.runner.optim_wrapper.states().values():
+            for state in states["state"].values():
+                yield from filter(torch.is_tensor, state.values())
+
+    def save(self, iteration: int) -> None:
+        """Write `iter_N.pth`, unless it has been written."""
+        if iteration != self._saved_at:
+            runner, name = self.runner, f"iter_{iteration}.pth"
+            runner.logger.info(f"Saving {name}")
+            meta = {"iter": iteration}
+            ranks.on_first(partial(runner.save_checkpoint, runner.work_dir, name, meta=meta))
+            self._saved_at = iteration
+
     def resume_at(self, iteration: int, state: Mapping[str, Any]) -> None:
-        self.iter, self._resumed = iteration, state
+        self.iter = self.resumed_at = self._saved_at = iteration
+        self._resumed = state
+        if state.get("scaler"):
+            self.scaler.load_state_dict(state["scaler"])
         self.history = dict(state["history"])
         self._started -= state["seconds"]
 
     def run(self) -> nn.Module:
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
-        for stage in self.stages:
-            if self.iter < stage.end:
-                self._run_stage(stage)
-        self.metrics = self._validate()
+        with self._stop:
+            for stage in self.stages:
+                if self.iter < stage.end:
+                    self._run_stage(stage)
+            self.save(self.iter)
+            self.metrics = self._validate()
+            self._stop_if_asked()
         self.runner.call_hook("after_train_epoch")
         self.runner.call_hook("after_train")
         return self.runner.model
@@ -134,6 +166,14 @@ class StagedLoop(BaseLoop):
                 "after_train_iter", batch_idx=step, data_batch=data, outputs=losses
             )
             self.iter += 1
+            self._stop_if_asked()
+
+    def _stop_if_asked(self) -> None:
+        """All ranks stop here if any has had a signal."""
+        if number := max(ranks.gathered(self._stop.signal)):
+            self.save(self.iter)
+            place = f"Iteration {self.iter} of {self.max_iters} is saved"
+            raise Stopped(number, f"{place}; --resume goes on from there.")
 
     def _enter(self, stage: Stage) -> Updater:
         runner = self.runner
@@ -147,8 +187,7 @@ class StagedLoop(BaseLoop):
         else:
             assert self._resumed is not None
             stage.method.load_state_dict(self._resumed["method"])
-            for part, state in self._resumed["optimisers"].items():
-                runner.optim_wrapper[part].optimizer.load_state_dict(state)
+            runner.optim_wrapper.load_states(self._resumed["optimisers"])
         self._resumed = None
 
         # The log would go on showing the last stage's terms.
@@ -160,17 +199,21 @@ class StagedLoop(BaseLoop):
             f"{stage.name}: {stage.method.name}, iterations {self.iter + 1} to {stage.end}, "
             f"batches of {stage.batch_size} from {sizes} images"
         )
-        return Updater(net, stage.parts(runner.model), runner.optim_wrapper, self.micro_batch_size)
+        parts = stage.parts(runner.model)
+        return Updater(net, parts, runner.optim_wrapper, self.micro_batch_size, self.scaler)
 
     def _run_iter(self, updater: Updater, step: int, data: dict[str, dict]) -> dict[str, float]:
         """Make every update of one iteration, and return each step's terms."""
         stage = self.stage
-        _seed_all(derive_seed(stage.seed, "network", step))
+        seed = derive_seed(stage.seed, "network", step)
+        _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
         batches = {domain: to_batch(domain, data[domain], self.runner.model) for domain in data}
         means: dict[str, list[Tensor]] = defaultdict(list)
         for update in stage.method.updates(updater.net, step / stage.iters):
-            for term, mean in updater.apply(update, batches).items():
-                means[f"{update.name}.{term}"].append(mean)
+            with summing_tallies(stage.method):
+                for term, mean in updater.apply(update, batches).items():
+                    means[f"{update.name}.{term}"].append(mean)
+        share_buffers(self.runner.model, stage.method)
 
         # One transfer from the device, and before any hook can save the weights.
         values = torch.stack([torch.stack(repeats).mean() for repeats in means.values()]).tolist()

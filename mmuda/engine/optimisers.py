@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from mmengine.optim import OptimWrapperDict, build_optim_wrapper
 from torch import nn
 
@@ -40,6 +41,19 @@ class PartOptimisers(OptimWrapperDict):
             factor = stage_mult * (1 if name in self._constant else schedule_factor)
             for group, lr in zip(wrapper.param_groups, self._full_lrs[name], strict=True):
                 group["lr"] = lr * factor
+
+    def states(self) -> dict[str, dict[str, Any]]:
+        return {name: wrapper.optimizer.state_dict() for name, wrapper in self.items()}
+
+    def load_states(self, states: Mapping[str, dict[str, Any]]) -> None:
+        for name, saved in states.items():
+            optimiser = self[name].optimizer
+            optimiser.load_state_dict(saved)
+            # Back in their parameters' memory format: kernels round differently in another.
+            for parameter, state in optimiser.state.items():
+                for key, value in state.items():
+                    if torch.is_tensor(value) and value.ndim and value.shape == parameter.shape:
+                        state[key] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
 
 
 def _refuse_what_the_loop_does(settings: Mapping[str, Any]) -> None:

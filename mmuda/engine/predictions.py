@@ -7,8 +7,10 @@ from typing import Any
 
 import mmcv
 import numpy as np
+from mmengine.dist import collect_results
 from mmengine.hooks import Hook
 
+from mmuda import ranks
 from mmuda.datasets import label_sets
 from mmuda.datasets.masks import write_mask
 from mmuda.errors import UserError
@@ -104,4 +106,5 @@ class ClassPredictionHook(Hook):
             )
 
     def after_test(self, runner: Any) -> None:
-        write_csv(self.file, ("path", "label", "confidence"), self.rows)
+        rows = collect_results(self.rows, len(runner.test_dataloader.dataset), "gpu")
+        ranks.on_first(lambda: write_csv(self.file, ("path", "label", "confidence"), rows))

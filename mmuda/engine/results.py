@@ -6,25 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmuda import ranks
 from mmuda.compat import package_versions
 from mmuda.engine.checkpoints import checkpoints_in, plain
 from mmuda.engine.config import config_name
-from mmuda.errors import UserError
 from mmuda.files import write_json
 
 RESULTS = "results.json"
 WORK_DIRS = Path("work_dirs")
-
-
-def make_folder(folder: Path, option: str) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"Cannot make {folder}: {error.strerror}. Give another {option}."
-        ) from error
-    if not os.access(folder, os.W_OK):
-        raise UserError(f"{folder} is read-only. Give another {option}.")
 
 
 def holds_training_run(work_dir: Path) -> bool:
@@ -62,6 +51,6 @@ def write_results(
         }
     )
     path = Path(runner.work_dir, RESULTS)
-    write_json(path, results)
+    ranks.on_first(lambda: write_json(path, results))
     runner.logger.info(f"Results are in {path}")
     return results

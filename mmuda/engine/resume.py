@@ -1,13 +1,14 @@
 """What a run may resume from."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, print_log
 
-from mmuda.engine.checkpoints import checkpoints_in, plain
-from mmuda.errors import UserError
+from mmuda.engine.checkpoints import checkpoints_in, plain, read_checkpoint
+from mmuda.errors import DamagedFileError, UserError
 
 _RECIPE = ("model", "train_cfg", "train_dataloader", "optim_wrapper", "randomness")
 # These change how the run is carried out on a machine, not what it is.
@@ -16,6 +17,27 @@ _FREE = ("pretrained", "num_workers", "data_root", "val_interval", "micro_batch_
 
 def latest_checkpoint(work_dir: Path) -> Path | None:
     return next(reversed(checkpoints_in(work_dir)), None)
+
+
+def latest_whole_checkpoint(work_dir: Path) -> tuple[Path, dict[str, Any]] | None:
+    """Its path and content, or None in a folder with no checkpoint. Damaged ones are set aside."""
+    damaged: list[Path] = []
+    for path in reversed(checkpoints_in(work_dir)):
+        try:
+            content = read_checkpoint(path)
+        except DamagedFileError:
+            damaged.append(path)
+            continue
+        for file in damaged:
+            kept = file.replace(f"{file}.damaged")
+            message = f"{file} is damaged, and is now {kept.name}. Going back to {path.name}."
+            print_log(message, "current", logging.WARNING)
+        return path, content
+    if damaged:
+        raise UserError(
+            f"Every checkpoint in {work_dir} is damaged. Restore one, or give another --work-dir."
+        )
+    return None
 
 
 def require_same_recipe(checkpoint: Mapping[str, Any], cfg: Config, path: Path) -> None:

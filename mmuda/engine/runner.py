@@ -2,15 +2,18 @@
 
 import copy
 import logging
-import os
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import torch
 from mmengine import Config, MMLogger
+from mmengine.device import get_device
+from mmengine.dist import broadcast, master_only
 from mmengine.runner import Runner
 
+from mmuda import ranks
 from mmuda.compat import is_worth_showing, package_versions, silence_stock_warnings
 from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.engine.classes import (
@@ -20,12 +23,16 @@ from mmuda.engine.classes import (
     share_classes,
 )
 from mmuda.engine.config import LOADERS, config_name, dataset_configs
+from mmuda.engine.exchange import with_fitting_norms
+from mmuda.engine.launch import join_ranks
 from mmuda.engine.optimisers import PartOptimisers
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.resume import latest_checkpoint, require_same_recipe
+from mmuda.engine.resume import latest_whole_checkpoint, require_same_recipe
 from mmuda.errors import DivergedError, UserError, blame_config
+from mmuda.models.pretrained import refuse_other_weight_files
 from mmuda.models.weights import load_exactly
 from mmuda.registry import RUNNERS
+from mmuda.signals import outlive_stop_signals
 
 
 @RUNNERS.register_module()
@@ -34,6 +41,8 @@ class UDARunner(Runner):
 
     def __init__(self, *, cfg: Config, **kwargs: Any) -> None:
         _refuse_unsupported(cfg)
+        join_ranks(cfg)
+        kwargs["launcher"] = "pytorch" if ranks.count() > 1 else "none"  # mmengine joins no more
         silence_stock_warnings()
         for key in LOADERS:
             # On copies, so that --data-root still works on the config that the run saves.
@@ -43,6 +52,8 @@ class UDARunner(Runner):
         for kind in ("val", "test"):
             if kwargs[f"{kind}_dataloader"] is None:
                 kwargs[f"{kind}_cfg"] = kwargs[f"{kind}_evaluator"] = None
+            else:
+                _score_each_image_once(kwargs[f"{kind}_dataloader"])
         # mmengine shares the log and its scalars between runners of one name and second.
         name = kwargs.get("experiment_name") or config_name(cfg)
         kwargs["experiment_name"] = f"{name}_{uuid4().hex[:6]}"
@@ -64,6 +75,22 @@ class UDARunner(Runner):
             built = super().build_model(model)
         if not hasattr(getattr(built, "module", built), "parts"):
             raise UserError("Set model.type to mmuda.BiDecoderSegmentor or mmuda.Classifier.")
+        refuse_other_weight_files(built)
+        return built
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: torch.nn.Module) -> torch.nn.Module:
+        """No wrapper: DDP expects one update an iteration, so the loop exchanges gradients."""
+        return self.fit_to_job(model)
+
+    def fit_to_job(self, module: torch.nn.Module) -> torch.nn.Module:
+        """On this rank's device, with SyncBN if there are several GPUs."""
+        synchronised = self.distributed and get_device() == "cuda"
+        return with_fitting_norms(module.to(get_device()), synchronised)
+
+    def build_evaluator(self, evaluator: Any) -> Any:
+        built = super().build_evaluator(evaluator)
+        for metric in built.metrics:
+            metric.collect_device = "gpu"  # by a collective, on CPUs too, and not through files
         return built
 
     def register_hooks(self, *args: Any, **kwargs: Any) -> None:
@@ -76,6 +103,8 @@ class UDARunner(Runner):
         with blame_config("val_dataloader"):
             loop = super().build_val_loop(loop)
         require_same_classes(source=classes, validation=classes_of(loop.dataloader.dataset))
+        loader = loop.dataloader
+        loader.worker_init_fn = partial(outlive_stop_signals, then=loader.worker_init_fn)
         return loop
 
     def build_test_loop(self, loop: Any) -> Any:
@@ -92,19 +121,24 @@ class UDARunner(Runner):
         return self.train_loop.build_optimisers()
 
     def _init_model_weights(self) -> None:
-        if not self._starting_checkpoint():  # which has every weight, so nothing is fetched
-            super()._init_model_weights()
+        if not (self._resumable or self._load_from):  # which have every weight: nothing is fetched
+            ranks.on_first(self.network.init_weights)
+            for tensor in self.network.state_dict().values():
+                broadcast(tensor)
 
-    def _starting_checkpoint(self) -> Path | None:
-        latest = latest_checkpoint(Path(self.work_dir)) if self._resume else None
-        return latest or (Path(self._load_from) if self._load_from else None)
+    @cached_property
+    def _resumable(self) -> tuple[Path, dict[str, Any]] | None:
+        """Read by one rank, so that all go on from the same place and need no shared disk."""
+        read = partial(latest_whole_checkpoint, Path(self.work_dir))
+        return ranks.on_first(read) if self._resume else None
 
     def load_or_resume(self) -> None:
         """Resume from the work folder if asked to and able to; else start from `load_from`."""
         if self._has_loaded:
             return
-        if self._resume and (latest := latest_checkpoint(Path(self.work_dir))):
-            self.resume(latest)
+        if self._resumable:
+            self._resume_from(*self._resumable)
+            del self._resumable  # its tensors would stay in memory for the whole run
             return
         if self._resume:
             self.logger.info(f"Nothing to resume in {self.work_dir}; starting afresh.")
@@ -112,19 +146,34 @@ class UDARunner(Runner):
             self.load_checkpoint(self._load_from)
 
     def load_checkpoint(self, filename: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        checkpoint = read_checkpoint(Path(filename))
-        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        load_exactly(self.network, checkpoint["state_dict"], str(filename))
-        self.checkpoint_meta = checkpoint["meta"]
-        self._has_loaded = True
-        self.logger.info(f"Loaded {filename}")
+        checkpoint = ranks.on_first(partial(read_checkpoint, Path(filename)))
+        self._load(Path(filename), checkpoint)
         return checkpoint
 
     def resume(self, filename: str | Path, *args: Any, **kwargs: Any) -> None:
-        checkpoint = self.load_checkpoint(filename)
-        require_same_recipe(checkpoint, self.cfg, Path(filename))
-        self.train_loop.resume_at(checkpoint["meta"]["iteration"], checkpoint["training"])
+        self._resume_from(Path(filename), ranks.on_first(partial(read_checkpoint, Path(filename))))
 
+    def _resume_from(self, path: Path, checkpoint: dict[str, Any]) -> None:
+        require_same_recipe(checkpoint, self.cfg, path)
+        meta = checkpoint["meta"]
+        source = classes_of(self.train_dataloader.dataset)
+        require_same_classes(checkpoint=meta["classes"], source=source)
+        self._load(path, checkpoint)
+        self.train_loop.resume_at(meta["iteration"], checkpoint["training"])
+        self.logger.info(f"Resuming after iteration {meta['iteration']} of {self.max_iters}")
+
+    def _load(self, path: Path, checkpoint: dict[str, Any]) -> None:
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        weights = checkpoint["state_dict"]
+        if self.network.task == "segmentation" and not any("second_head." in k for k in weights):
+            weights = self.network.from_stock(weights)
+            self.logger.info(f"{path} has one head. Ours start equal, and part only by dropout.")
+        load_exactly(self.network, weights, str(path))
+        self.checkpoint_meta = checkpoint["meta"]
+        self._has_loaded = True
+        self.logger.info(f"Loaded {path}")
+
+    @master_only
     def save_checkpoint(
         self,
         out_dir: str,
@@ -134,10 +183,10 @@ class UDARunner(Runner):
         meta: dict | None = None,
         **kwargs: Any,
     ) -> None:
-        """Called by mmengine's `CheckpointHook`, which gives the iteration in `meta`."""
+        """`meta` may give the iteration, as mmengine's hooks do."""
         loop, state_dict = self.train_loop, self.network.state_dict()
         iteration = (meta or {}).get("iter", self.iter)
-        if not all(tensor.isfinite().all() for tensor in state_dict.values()):
+        if not all(t.isfinite().all() for t in (*state_dict.values(), *loop.trained_tensors())):
             raise DivergedError(
                 f"The weights are not finite at iteration {iteration} and were not saved. "
                 "Lower the learning rate, or set optim_wrapper.clip_grad."
@@ -176,10 +225,14 @@ class UDARunner(Runner):
         }
 
 
+def _score_each_image_once(loader_cfg: dict[str, Any]) -> None:
+    """mmengine's sampler would repeat some to make the ranks' shares equal."""
+    if loader_cfg.get("sampler", {}).get("type") == "DefaultSampler":
+        loader_cfg["sampler"]["round_up"] = False
+
+
 def _refuse_unsupported(cfg: Config) -> None:
     """Settings of stock configs that would otherwise do nothing, or the wrong thing."""
-    if cfg.get("launcher", "none") != "none" or int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise UserError("mmuda runs in one process: start it without --launcher or torchrun.")
     if cfg.get("param_scheduler") or (cfg.get("auto_scale_lr") or {}).get("enable"):
         raise UserError(
             "Remove `param_scheduler` and `auto_scale_lr`; each stage in train_cfg has its own "

@@ -1,10 +1,13 @@
 """One stage of a recipe: a method, its data, a length and a learning-rate schedule."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
+from mmuda import ranks
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
 from mmuda.errors import UserError, blame_config, some
@@ -38,7 +41,6 @@ class Stage:
         source_augment: Sequence[dict] | None = None,
         target_augment: Sequence[dict] | None = None,
     ) -> None:
-        require_count(f"train_cfg.{name}.batch_size", batch_size)
         if unknown := set(loader_cfg) - {"source", "target", "num_workers"}:
             raise UserError(
                 f"train_dataloader takes source, target and num_workers, not {some(unknown)}. "
@@ -84,13 +86,13 @@ class Stage:
         own = self.method.named_children()
         return model.parts() | {name: part for name, part in own if list(part.parameters())}
 
-    def attach(self, model: Any, amp: bool) -> Network:
+    def attach(self, model: Any, autocast_type: torch.dtype | None) -> Network:
         """Let the method make its own parts for `model`, and return the network as it sees it."""
         if model.task not in self.method.tasks:
             raise UserError(
                 f"{self.method.name} is for {some(self.method.tasks)}, not {model.task}."
             )
-        net = Network(model, self.dataset.metainfo["classes"], amp)
+        net = Network(model, self.dataset.metainfo["classes"], autocast_type)
         with seeded(derive_seed(self.seed, "parts")), blame_config(f"train_cfg.{self.name}"):
             self.method.build(net)
         return net
@@ -107,3 +109,17 @@ class Stage:
         }
         for step in steps:
             yield step, {domain: next(loader) for domain, loader in loaders.items()}
+
+
+def require_even_shares(stages: Mapping[str, Mapping[str, Any]]) -> None:
+    """The ranks divide each stage's batch; it is never changed to suit them."""
+    batches: dict[str, Any] = {n: s.get("batch_size") for n, s in stages.items() if s["iters"]}
+    for name, size in batches.items():
+        require_count(f"train_cfg.{name}.batch_size", size)
+    if (common := math.gcd(*batches.values())) % ranks.count():
+        sizes = some(f"{size} in {name}" for name, size in batches.items())
+        fitting = some((count for count in range(1, common + 1) if common % count == 0), 20)
+        raise UserError(
+            f"{ranks.count()} ranks cannot share a batch of {sizes}. These rank counts fit: "
+            f"{fitting}. Start one of them, or change --batch-size."
+        )

@@ -6,13 +6,16 @@ from typing import Any
 
 from mmengine import Config
 
+from mmuda import ranks
 from mmuda.datasets.transforms import without_labels
 from mmuda.engine.config import config_name, dataset_configs, dataset_type
+from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.results import WORK_DIRS, holds_training_run, make_folder, write_results
+from mmuda.engine.results import WORK_DIRS, holds_training_run, write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
+from mmuda.engine.work_folder import claimed, make_folder
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.registry import MODELS
@@ -30,6 +33,7 @@ def test(
     mask_format: str = "ids",
     show_dir: StrPath | None = None,
     tta: bool = False,
+    launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Score a checkpoint, or a work folder's last one, and return what is in `results.json`.
@@ -39,9 +43,8 @@ def test(
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     if not cfg.get("test_dataloader"):
         raise UserError("The config has no test_dataloader to score.")
-    weights = latest_checkpoint(Path(checkpoint)) or Path(checkpoint)
-    if not weights.is_file():
-        raise UserError(f"{checkpoint} is neither a checkpoint nor a work folder that has one.")
+    join_ranks(cfg, launcher)
+    weights = ranks.on_first(lambda: _checkpoint_at(Path(checkpoint)))
     if mask_format != "ids" and out is None:
         raise UserError(f"--format {mask_format} needs --out, the folder for the masks.")
     classifies = _task(cfg) == "classification"
@@ -56,19 +59,31 @@ def test(
     if out is not None or show_dir is not None:
         _save_predictions(cfg, classifies, out, show_dir, mask_format)
 
-    scored_pair = pair_of(cfg)
-    name = f"{config_name(cfg)}_{scored_pair}" if pair else config_name(cfg)
+    name = f"{config_name(cfg)}_{pair_of(cfg)}" if pair else config_name(cfg)
     folder = Path(work_dir or cfg.get("work_dir") or WORK_DIRS / name / "test")
     while holds_training_run(folder):
         folder /= "test"
-    make_folder(folder, "--work-dir")
     cfg.work_dir, cfg.load_from, cfg.resume = str(folder), str(weights), False
     cfg.train_cfg = cfg.train_dataloader = cfg.optim_wrapper = cfg.val_dataloader = None
 
-    runner = UDARunner.from_cfg(cfg)
+    overrides = dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
+    with explaining_lost_ranks(), claimed(folder):
+        return _score(UDARunner.from_cfg(cfg), weights, pair, overrides | dict(cfg_options or {}))
+
+
+def _checkpoint_at(path: Path) -> Path:
+    weights = latest_checkpoint(path) or path
+    if not weights.is_file():
+        raise UserError(f"{path} is neither a checkpoint nor a work folder that has one.")
+    return weights
+
+
+def _score(
+    runner: UDARunner, weights: Path, pair: str | None, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     runner.load_or_resume()
     meta = runner.checkpoint_meta
-    trained_pair = meta.get("pair")
+    trained_pair, scored_pair = meta.get("pair"), pair_of(runner.cfg)
     if pair is None and None not in (trained_pair, scored_pair) and trained_pair != scored_pair:
         raise UserError(
             f"{weights} was trained on {trained_pair}, and the config is for {scored_pair}. "
@@ -82,8 +97,7 @@ def test(
         "test",
         weights,
         metrics,
-        dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
-        | dict(cfg_options or {}),
+        overrides,
         method=meta.get("method"),
         pair=scored_pair,
         seed=meta.get("seed"),

@@ -1,17 +1,22 @@
 """`mmuda train`."""
 
+import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from mmuda import ranks
 from mmuda.engine.config import config_name
+from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.results import WORK_DIRS, holds_training_run, make_folder, write_results
+from mmuda.engine.results import RESULTS, WORK_DIRS, holds_training_run, write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
+from mmuda.engine.work_folder import claimed
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 
@@ -28,6 +33,7 @@ def train(
     pretrained: StrPath | None = None,
     amp: bool = False,
     resume: bool = False,
+    launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Run every stage of a config, and return what is written to `results.json`.
@@ -47,26 +53,38 @@ def train(
     folder = _choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)
 
-    runner = UDARunner.from_cfg(cfg)
-    runner.train()
+    join_ranks(cfg, launcher)
+    with explaining_lost_ranks(), claimed(folder, partial(_refuse_overwriting, folder, cfg.resume)):
+        runner = UDARunner.from_cfg(cfg)
+        runner.train()
+        return _earlier_results(runner) or _new_results(
+            runner, {**overrides, **(cfg_options or {})}
+        )
 
+
+def _earlier_results(runner: UDARunner) -> dict[str, Any] | None:
+    """A finished run that is resumed, as a requeued job may be, stays as it is."""
+    if runner.train_loop.resumed_at != runner.max_iters:
+        return None
+    path = Path(runner.work_dir, RESULTS)
+    return ranks.on_first(lambda: json.loads(path.read_bytes()) if path.exists() else None)
+
+
+def _new_results(runner: UDARunner, overrides: Mapping[str, Any]) -> dict[str, Any]:
     loop = runner.train_loop
-    last = folder / f"iter_{loop.max_iters}.pth"
-    if latest_checkpoint(folder) != last:  # the config turned the checkpoint hook off or away
-        runner.save_checkpoint(str(folder), last.name)
     return write_results(
         runner,
         "train",
-        last,
+        Path(runner.work_dir, f"iter_{loop.max_iters}.pth"),
         loop.metrics,
-        {**overrides, **(cfg_options or {})},
+        overrides,
         method=loop.method_name,
-        pair=pair_of(cfg),
+        pair=pair_of(runner.cfg),
         seed=runner.seed,
         iterations=loop.max_iters,
         selected_by="last",
         global_batch={stage.name: stage.batch_size for stage in loop.stages},
-        precision="bfloat16" if loop.amp else "float32",
+        precision=str(loop.autocast_type or "float32").removeprefix("torch."),
         minutes=round(loop.seconds / 60, 2),
         **_scoring(runner),
     )
@@ -94,11 +112,12 @@ def _scoring(runner: UDARunner) -> dict[str, Any]:
 def _choose_work_dir(cfg: Config, given: StrPath | None, pair: str | None) -> Path:
     seed = cfg.get("randomness", {}).get("seed")
     default = WORK_DIRS / "_".join(filter(None, (config_name(cfg), pair, seed and f"seed{seed}")))
-    folder = Path(given or cfg.get("work_dir") or default)
-    if holds_training_run(folder) and not (cfg.resume and latest_checkpoint(folder)):
+    return Path(given or cfg.get("work_dir") or default)
+
+
+def _refuse_overwriting(folder: Path, resume: bool) -> None:
+    if holds_training_run(folder) and not (resume and latest_checkpoint(folder)):
         raise UserError(
             f"{folder} already holds a run. Add --resume to go on from its last checkpoint, "
             "or give another --work-dir."
         )
-    make_folder(folder, "--work-dir")
-    return folder

@@ -7,6 +7,7 @@ from mmuda.methods.bcdm import BCDM
 from mmuda.methods.network import Network
 from mmuda.methods.output import Output
 from mmuda.methods.source_only import Oracle, SourceOnly
+from mmuda.methods.tally import Tally
 
 __all__ = [
     "ALDA",
@@ -18,6 +19,7 @@ __all__ = [
     "Oracle",
     "Output",
     "SourceOnly",
+    "Tally",
     "Terms",
     "Update",
 ]

@@ -37,6 +37,7 @@ class ALDA(SourceOnly):
         threshold: float = 0.9,
         class_thresholds: bool = False,
         hidden: int = 1024,
+        dropout: float = 0.5,
         ramp: float = 10.0,
         reversal: float = 1.0,
         adversary: str | None = "correcting",
@@ -59,7 +60,8 @@ class ALDA(SourceOnly):
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold is a probability from 0 to 1, not {threshold}")
         self.threshold, self.class_thresholds = threshold, class_thresholds
-        self.hidden, self.ramp, self.reversal = hidden, float(ramp), float(reversal)
+        self.hidden, self.dropout = hidden, dropout
+        self.ramp, self.reversal = float(ramp), float(reversal)
         self.adversary, self.adversarial_mean = adversary, adversarial_mean
         self.adversarial_weight = 0.5 if adversarial_mean == "half" else 1.0
         self.reg_weight, self.joint = float(reg_weight), joint
@@ -71,7 +73,9 @@ class ALDA(SourceOnly):
         self.classes = net.classes
         if self.adversary:
             outputs = len(net.classes) if self.adversary == "correcting" else 1
-            self.discriminator = Discriminator(net.feature_channels, self.hidden, outputs)
+            self.discriminator = Discriminator(
+                net.feature_channels, self.hidden, outputs, self.dropout
+            )
         if self.class_thresholds:
             self.thresholds = ClassThresholds(len(net.classes), self.threshold)
 
@@ -145,7 +149,9 @@ class ALDA(SourceOnly):
         weight *= strength if self.ramp_target else 1
         shares = kept
         if self.class_weight_power:
-            shares = losses.class_weights(logits, self.class_weight_power, valid=kept)
+            shares = losses.class_weights(
+                logits, self.class_weight_power, valid=kept, pool=self.over_batch
+            )
         return terms | {"tgt": weight * Term.mean_of(loss(logits, predicted, xi), shares)}
 
     def verdicts(self, output: Output, strength: float) -> Tensor:

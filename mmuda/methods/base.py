@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
+from mmuda import ranks
 from mmuda.losses import Term
 from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.network import Network
@@ -44,6 +45,14 @@ class Method(nn.Module):
     def cost(self) -> float:
         """Rough work per image of the batch, in forward passes; only the time left rests on it."""
         return 6 if self.uses_target else 3
+
+    @staticmethod
+    def over_batch(values: Tensor) -> Tensor:
+        """In a loss function: `values` summed over all who share this pass, with no gradient.
+
+        Call it in every pass or in none, whatever the images hold.
+        """
+        return ranks.summed(values)
 
     def build(self, net: Network) -> None:
         """Make the method's own parts and buffers. Called in every run, resumed ones too."""

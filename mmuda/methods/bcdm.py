@@ -106,7 +106,9 @@ class BCDM(SourceOnly):
         z1, z2 = logits
         weights = batch.valid
         if self.class_weight_power:
-            weights = class_weights(z1 + z2, self.class_weight_power, valid=batch.valid)
+            weights = class_weights(
+                z1 + z2, self.class_weight_power, valid=batch.valid, pool=self.over_batch
+            )
         return Term.mean_of(cdd(z1, z2), weights)
 
     def regularise(self, logits: list[Tensor], batch: Batch) -> Terms:

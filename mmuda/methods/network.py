@@ -27,10 +27,12 @@ class _KeptPass:
 class Network:
     """Runs a model for a method, in the run's precision and with no needless backbone pass."""
 
-    def __init__(self, model: Any, classes: Sequence[str], amp: bool = False) -> None:
+    def __init__(
+        self, model: Any, classes: Sequence[str], autocast_type: torch.dtype | None = None
+    ) -> None:
         self.model = model
         self.classes = list(classes)
-        self.amp = amp
+        self.autocast_type = autocast_type
         self._backbone = model.parts()["backbone"]
         self._backbone_moves = True
         self._may_keep = False
@@ -104,7 +106,9 @@ class Network:
         return self._joined[2]
 
     def _precision(self, batch: Batch) -> AbstractContextManager:
-        return torch.autocast(batch.images.device.type, torch.bfloat16, enabled=self.amp)
+        return torch.autocast(
+            batch.images.device.type, self.autocast_type, self.autocast_type is not None
+        )
 
     def _run(self, batch: Batch) -> Features:
         with self._precision(batch):

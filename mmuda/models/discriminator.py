@@ -6,14 +6,16 @@ from torch import Tensor, nn
 class Discriminator(nn.Sequential):
     """Three linear layers. On a feature map they act on each cell, as 1×1 convolutions do."""
 
-    def __init__(self, in_channels: int, hidden: int, out_channels: int) -> None:
+    def __init__(
+        self, in_channels: int, hidden: int, out_channels: int, dropout: float = 0.5
+    ) -> None:
         super().__init__(
             nn.Linear(in_channels, hidden),
             nn.ReLU(),
-            nn.Dropout(0.5),
+            nn.Dropout(dropout),
             nn.Linear(hidden, hidden),
             nn.ReLU(),
-            nn.Dropout(0.5),
+            nn.Dropout(dropout),
             nn.Linear(hidden, out_channels),
         )
         for layer in self:

@@ -8,9 +8,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from mmuda.errors import UserError
-from mmuda.models.weights import load_exactly, read_weights_file
+from mmuda.models.weights import load_exactly, read_weights_file, tensors_in
 
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
+_HUB_FILE = "model.safetensors"
 _CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
 
 
@@ -19,7 +20,8 @@ def start_backbone(backbone: nn.Module, source: str | None) -> None:
     if not source:
         _wake_residual_branches(backbone)
         return
-    weights = _tensors(read_weights_file(locate(source)))
+    tensors = tensors_in(read_weights_file(locate(source)))
+    weights = {_from_transformers(key): value for key, value in tensors.items()}
     load_exactly(backbone, _backbone_weights(backbone, weights), source)
 
 
@@ -33,25 +35,19 @@ def locate(source: str) -> Path:
             f"The pretrained weights {source} are neither a file nor a hub name such as "
             "timm/resnet18.a1_in1k. Give --pretrained a hub name, a downloaded file or `none`."
         )
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        return Path(hf_hub_download(source, "model.safetensors"))
+        # Asking the hub first would stall a node that has no network.
+        cached = try_to_load_from_cache(source, _HUB_FILE)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, _HUB_FILE))
     except Exception as error:  # the hub's and its HTTP client's errors share no base class
         reason = str(error).strip().partition("\n")[0]
         raise UserError(
             f"Cannot fetch the pretrained weights {source} from huggingface.co: {reason}\n"
-            "Check the name and the network, or give --pretrained a file or `none`."
+            "Check the name, run `mmuda fetch` where there is a network, or give --pretrained a "
+            "file or `none`."
         ) from error
-
-
-def _tensors(content: dict[str, Any]) -> dict[str, Tensor]:
-    state = content.get("state_dict", content.get("model", content))
-    return {
-        _from_transformers(str(key).removeprefix("module.")): value
-        for key, value in state.items()
-        if isinstance(value, Tensor)
-    }
 
 
 def _backbone_weights(backbone: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -95,6 +91,18 @@ def split_off_pretrained(backbone: dict) -> tuple[dict, str | None]:
     if isinstance(init_cfg, dict) and "checkpoint" in init_cfg:
         weights = backbone.pop("init_cfg")["checkpoint"]
     return backbone, weights
+
+
+def refuse_other_weight_files(model: nn.Module) -> None:
+    """mmengine would load them itself: unchecked and, in some of its forks, by unpickling."""
+    for name, module in model.named_modules():
+        init_cfg = getattr(module, "init_cfg", None)
+        steps = init_cfg if isinstance(init_cfg, list | tuple) else [init_cfg]
+        if any(isinstance(step, dict) and "checkpoint" in step for step in steps):
+            raise UserError(
+                f"The init_cfg of {name or 'the model'} names a checkpoint. Give the backbone's "
+                "weights as model.pretrained, or the whole network's as load_from."
+            )
 
 
 def _wake_residual_branches(backbone: nn.Module) -> None:

@@ -87,6 +87,15 @@ class BiDecoderSegmentor(EncoderDecoder):
         super().init_weights()
         start_backbone(self.backbone, self.pretrained)
 
+    def from_stock(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """An `EncoderDecoder`'s weights as ours: its head twice, and no auxiliary head."""
+        second = {
+            "second_head." + key.removeprefix("decode_head."): value
+            for key, value in weights.items()
+            if key.startswith("decode_head.")
+        }
+        return second | {k: v for k, v in weights.items() if not k.startswith("auxiliary_head.")}
+
     def extract_feat(self, inputs: Tensor) -> Sequence[Tensor]:
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)

@@ -1,5 +1,7 @@
 """Reading weight files without running them, and loading them only where they fit."""
 
+import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mmuda.errors import UserError, some
+from mmuda.compat import only_inert_objects
+from mmuda.errors import DamagedFileError, UserError, some
 
 
 def read_weights_file(path: Path) -> dict[str, Any]:
@@ -19,15 +22,43 @@ def read_weights_file(path: Path) -> dict[str, Any]:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)
         else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            _check_sums(path)
+            with only_inert_objects():
+                content = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # the unpickler raises almost anything on a damaged file
-        raise UserError(
-            f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or it "
-            "holds Python objects, which are never unpickled: save its state_dict alone."
+        if foreign := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise UserError(
+                f"{path} holds the Python object {foreign[1]}, and objects are never unpickled. "
+                "If you trust the file, save its state_dict alone."
+            ) from error
+        raise DamagedFileError(
+            f"{path} is damaged, or is no file of weights ({type(error).__name__}). "
+            "Copy or download it again."
         ) from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a {type(content).__name__}, not a dict of weights.")
     return content
+
+
+def _check_sums(path: Path) -> None:
+    """torch does not, and would load altered bytes as weights. Its old format has no sums."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if any(entry.CRC for entry in archive.infolist()) and (bad := archive.testzip()):
+                raise zipfile.BadZipFile(bad)
+
+
+def tensors_in(content: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The weights in another program's file."""
+    nested = (content.get(key) for key in ("state_dict", "model"))
+    state = next((part for part in nested if isinstance(part, Mapping)), content)
+    return {
+        str(key).removeprefix("module."): value
+        for key, value in state.items()
+        if isinstance(value, Tensor)
+    }
 
 
 def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], origin: str) -> None:

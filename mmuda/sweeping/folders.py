@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmuda.engine.results import RESULTS
+from mmuda.engine.work_folder import locked
 from mmuda.files import write_json
 
 _RECORD = "sweep.json"
@@ -30,7 +31,7 @@ class RunFolder:
 
     @property
     def error(self) -> str | None:
-        return None if self.changes else _read(self.path / _RECORD).get("error")
+        return None if self.changes or self.results else _read(self.path / _RECORD).get("error")
 
     @property
     def changes(self) -> list[str]:
@@ -45,7 +46,8 @@ class RunFolder:
         places = (self.sweep_dir / "outdated" / f"{self.relative}.{number}" for number in count(1))
         place = next(place for place in places if not place.exists())
         place.parent.mkdir(parents=True, exist_ok=True)
-        return self.path.rename(place)
+        with locked(self.path):
+            return self.path.rename(place)
 
     def record(self, error: str | None = None) -> None:
         content = dict(format_version=FORMAT_VERSION, fingerprint=self.fingerprint, error=error)

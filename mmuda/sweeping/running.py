@@ -3,14 +3,19 @@
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
-from mmuda.engine.results import WORK_DIRS, make_folder
-from mmuda.errors import UserError
+from mmuda.engine.launch import require_one_process
+from mmuda.engine.results import WORK_DIRS
+from mmuda.engine.work_folder import make_folder
+from mmuda.errors import Stopped, UserError
 from mmuda.files import StrPath
+from mmuda.signals import StopRequest
 from mmuda.sweeping.fingerprint import Fingerprints
 from mmuda.sweeping.folders import RunFolder
 from mmuda.sweeping.plan import Run, plan
@@ -44,6 +49,7 @@ def sweep(
 
     The arguments are the command's options; `train_options` are those of `engine.train`.
     """
+    require_one_process("sweep")
     index, shards = shard
     if shards < 1 or not 0 <= index <= shards:
         raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
@@ -85,14 +91,16 @@ def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:
         print("done before", flush=True)
         return None
     changes = folder.changes
-    if place := folder.set_aside():
+    try:
+        place = folder.set_aside()
+    except UserError as in_use:
+        return str(in_use)
+    if place:
         print(f"other {' and '.join(changes)}, old run moved to {place}; ", end="", flush=True)
     folder.record()
     job = pickle.dumps(sys.path) + pickle.dumps(run.arguments | {"work_dir": folder.path})
     log = folder.path / _OUTPUT
-    with log.open("ab") as output:
-        command = [sys.executable, "-m", "mmuda.sweeping.worker"]
-        status = subprocess.run(command, input=job, stdout=output, stderr=output).returncode
+    status = _run_worker(job, log)
     if results := folder.results:
         print(f"done in {results['minutes']:.1f} min", flush=True)
         return None
@@ -100,3 +108,18 @@ def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:
     error = f"exit status {status}; {log} ends: {last_line}"
     folder.record(error)
     return error
+
+
+def _run_worker(job: bytes, log: Path) -> int:
+    """Its exit status. A stop signal is passed on, and ends the sweep once the run has saved."""
+    command = [sys.executable, "-m", "mmuda.sweeping.worker"]
+    with StopRequest() as stop, log.open("ab") as output, TemporaryFile() as message:
+        message.write(job)
+        message.seek(0)
+        with subprocess.Popen(command, stdin=message, stdout=output, stderr=output) as worker:
+            while worker.poll() is None and not stop.signal:
+                time.sleep(0.05)
+            worker.terminate()
+    if stop.signal:
+        raise Stopped(stop.signal, "The same command goes on from the run's last checkpoint.")
+    return worker.returncode

@@ -4,12 +4,12 @@ import pickle
 import sys
 
 from mmuda.engine import train
-from mmuda.errors import DivergedError, UserError
+from mmuda.errors import REPORTED, describe
 
 if __name__ == "__main__":
     sys.path[:] = pickle.load(sys.stdin.buffer)
     arguments = pickle.load(sys.stdin.buffer)
     try:
         train(**arguments, resume=True)
-    except (UserError, DivergedError) as error:
-        sys.exit(str(error))
+    except REPORTED as error:
+        sys.exit(describe(error))

@@ -1,0 +1,37 @@
+"""A run of any method that takes a second."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmuda import engine
+from mmuda.datasets import demo_scenes
+from mmuda.engine.config import LOADERS, dataset_configs
+
+ITERS = 4
+
+
+def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
+    """Also draws its images under `data_root`."""
+    demo_scenes.write_scenes(data_root, {("clear", "train"): 6, ("hazy", "train"): 6})
+    cfg = engine.load_config("source_only_tiny_demo-clear-to-hazy")
+    if task == "classification":
+        backbone = cfg.model.backbone
+        cfg = engine.load_config("source_only_r18_amazon-to-webcam")
+        cfg.model.update(backbone=backbone, pretrained=None, num_classes=3)
+        cfg.model.backbone.update(norm_eval=False)
+        scenes = data_root / demo_scenes.FOLDER
+        for number, image in enumerate(sorted(scenes.glob("clear/train/images/*"))):
+            (scenes / "amazon" / str(number % 3)).mkdir(parents=True, exist_ok=True)
+            image.rename(scenes / "amazon" / str(number % 3) / image.name)
+        (scenes / "hazy").rename(scenes / "webcam")
+        for dataset in (d for key in LOADERS for d in dataset_configs(cfg[key])):
+            dataset.update(type="ClassFolders", folder=demo_scenes.FOLDER)
+    cfg.update(data_root=str(data_root), val_dataloader=None, log_level="ERROR")
+    cfg.optim_wrapper = dict(optimizer=dict(type="Adam", lr=1e-3))
+    stage = dict(method=method, iters=ITERS, batch_size=4)
+    cfg.train_cfg = dict(type="StagedLoop", stage1=stage)
+    cfg.default_hooks.checkpoint.interval = ITERS // 2
+    cfg.visualizer.vis_backends = [dict(type="LocalVisBackend")]
+    return cfg
