@@ -14,12 +14,9 @@ from mmuda.errors import UserError
 from mmuda.registry import TRANSFORMS
 
 
-@TRANSFORMS.register_module()
+@TRANSFORMS.register_module(["LoadImage", "LoadImageFromFile"])
 class LoadImage(LoadImageFromFile):
-    """`LoadImageFromFile` that names a file it cannot read."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(ignore_empty=False, **kwargs)
+    """mmcv's loader, with a plain message for a file that it cannot read."""
 
     def transform(self, results: dict) -> dict:
         try:
