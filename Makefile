@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARK := $(BIN)/python tools/benchmark.py bcdm_r101_gta5-to-cityscapes
 
-.PHONY: install demo test
+.PHONY: install demo test gpu
 
 install: .venv/installed
 
@@ -13,6 +14,14 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+gpu: install
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'There is no CUDA device.'"
+	$(BIN)/pytest -q -m gpu
+	$(BENCHMARK) --amp --json work_dirs/gpu.json
+	$(BENCHMARK) --against --amp --compile
+	$(BENCHMARK) --against --amp --cfg-options model.fuse_heads=True
+	$(BENCHMARK) --against --amp --cfg-options train_cfg.micro_batch_size=1
 
 # The stamp is written last, so an interrupted install is taken up again.
 .venv/installed: setup.py

@@ -66,8 +66,10 @@ def silence_stock_warnings() -> None:
 
 
 def is_worth_showing(record: logging.LogRecord) -> bool:
-    """False for mmengine's notices about its own use of its deprecated file classes."""
-    return not str(record.msg).startswith(('"FileClient" will be', '"HardDiskBackend" is'))
+    """False for mmengine's notices of its own deprecated classes, and of each frozen weight."""
+    message = str(record.msg)
+    deprecated = message.startswith(('"FileClient" will be', '"HardDiskBackend" is'))
+    return not (deprecated or message.endswith("is skipped since its requires_grad=False"))
 
 
 # Stock heads that return extra outputs for losses of their own, and where the class logits are.

@@ -5,10 +5,16 @@ from pathlib import Path
 import jobs
 import pytest
 import stand_ins
+import torch
 
 from mmuda.datasets.demo_scenes import write_scenes
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
 
 
 @pytest.fixture(autouse=True)

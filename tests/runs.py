@@ -42,9 +42,10 @@ def shrunk(name):
     cfg = engine.load_config(name, QUIET)
     cfg.model.pretrained = None
     if cfg.model.backbone.type == "ResNet":
-        cfg.model.backbone.update(depth=18, stem_channels=4, base_channels=4)
+        # With fewer channels, torch's AVX2 kernel for strided 1×1 convolutions corrupts the heap.
+        cfg.model.backbone.update(depth=18, stem_channels=8, base_channels=8)
     if "decode_head" in cfg.model:
-        cfg.model.decode_head.in_channels = 4 * 2 ** cfg.model.backbone.out_indices[0]
+        cfg.model.decode_head.in_channels = 8 * 2 ** cfg.model.backbone.out_indices[0]
     for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
         cfg[key].num_workers = 0
     _shrink_images(cfg)

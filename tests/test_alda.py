@@ -176,7 +176,7 @@ def test_classification_equals_the_transcription(root, variant):
     cfg.model.head.init_cfg.gain = 8  # so that some samples are kept
     runner, recorder = runs.record_stage2(cfg, root)
 
-    model, discriminator = copy.deepcopy(recorder.start).train(), layers_of(recorder)
+    model, discriminator = literal.stock_copy(recorder.start), layers_of(recorder)
     parts = [model.backbone, model.bottleneck, model.heads, discriminator][
         : 3 if variant == "st" else 4
     ]
@@ -221,7 +221,7 @@ def test_segmentation_equals_the_transcription(root):
     runner, recorder = pixelwise(root)
     assert {"alda.kept_road", "alda.xi"} <= set(recorder.losses[0])
 
-    model, discriminator = copy.deepcopy(recorder.start).train(), layers_of(recorder)
+    model, discriminator = literal.stock_copy(recorder.start), layers_of(recorder)
     parts = [model.backbone, torch.nn.ModuleList(model.heads), discriminator]
     optimisers = [torch.optim.SGD(p.parameters(), 0, 0.9, weight_decay=5e-4) for p in parts[:2]]
     optimisers.append(torch.optim.Adam(discriminator.parameters()))

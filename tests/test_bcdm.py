@@ -1,6 +1,7 @@
 """BCDM as the runner trains it, against the literal transcription."""
 
 import copy
+from unittest.mock import Mock
 
 import literal
 import pytest
@@ -11,6 +12,7 @@ from mmseg.models import ResNet
 
 from mmuda.engine.updater import Updater
 from mmuda.errors import UserError
+from mmuda.models import winograd
 from mmuda.registry import MODELS
 
 GTA5 = "bcdm_r101_gta5-to-cityscapes"
@@ -24,7 +26,7 @@ class DropoutResNet(ResNet):
 
 
 def transcribe(recorder, copy_first_head=False, sgd=None, **settings):
-    model = copy.deepcopy(recorder.start).train()
+    model = literal.stock_copy(recorder.start)
     heads = torch.nn.ModuleList([model.decode_head, model.second_head])
     if copy_first_head:
         heads[1].load_state_dict(heads[0].state_dict())
@@ -62,6 +64,7 @@ CASES = {
     "class-weighted": ("", WEIGHTED, dict(power=0.8, alpha=0.2, beta=0)),
     "balance": ("", {f"{METHOD}.regulariser": "balance"}, dict(regulariser=literal.balance)),
     "live BN": ("", {"model.backbone.norm_eval": False}, {}),
+    "separate heads": ("", {"model.fuse_heads": False}, {}),
     "random backbone": ("", {"model.backbone.type": "DropoutResNet"}, {}),
     "accumulated": ("", {"train_cfg.micro_batch_size": 2, "train_cfg.stage2.batch_size": 3}, {}),
     "checkpointed": ("", {"model.backbone.with_cp": True, "train_cfg.micro_batch_size": 1}, {}),
@@ -79,6 +82,17 @@ def test_three_iterations_equal_the_transcription(root, suffix, options, setting
     runner, recorder = run(root, suffix, options)
     difference = literal.largest_difference(runner.model, transcribe(recorder, **settings))
     assert difference < 1e-11
+
+
+@pytest.mark.parametrize("case", ["default", "live BN", "checkpointed"])
+def test_so_do_they_with_winograd_convolutions(root, case, monkeypatch):
+    for limit in ("MIN_CHANNELS", "MIN_TILES", "MIN_FILL"):
+        monkeypatch.setattr(winograd, limit, 0)
+    spy = Mock(wraps=winograd.winograd_conv)
+    monkeypatch.setattr("mmuda.models.resnet.winograd_conv", spy)
+    runner, recorder = run(root, options=CASES[case][1])
+    assert {call.args[-1] for call in spy.call_args_list} == {1, 2, 4}
+    assert literal.largest_difference(runner.model, transcribe(recorder)) < 1e-11
 
 
 @pytest.mark.parametrize("slip", [dict(k=3), dict(alpha=-0.01), dict(beta=0), dict(temperature=1)])
@@ -155,7 +169,7 @@ def test_classification_equals_the_literal_passes_with_bn_statistics(root):
     runner, recorder = classify(root, "bcdm_r50_amazon-to-webcam", {})
     assert (recorder.forwards, recorder.backwards) == (3 * 5, 3 * 5)
 
-    model = copy.deepcopy(recorder.start).train()
+    model = literal.stock_copy(recorder.start)
     convolutions, bottleneck, heads = model.backbone, model.bottleneck, model.heads
     sgd = dict(lr=0, momentum=0.9, weight_decay=5e-4)
     groups = [dict(params=part.parameters()) for part in (convolutions, bottleneck)]

@@ -15,7 +15,7 @@ from mmuda.registry import MODELS, SCHEDULES
 
 CONFIGS = shipped_configs()
 ADAPTED = [
-    name for name in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full)?", name)
+    name for name in CONFIGS if re.fullmatch(r"(bcdm|alda|dann)_[^_]+_[^_]+(_jitter|_full)?", name)
 ]
 
 

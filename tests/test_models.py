@@ -83,6 +83,7 @@ def test_a_hub_name_is_fetched(tmp_path, resnet18, monkeypatch):
     path = tmp_path / "model.safetensors"
     safetensors.torch.save_file(resnet18, path)
     hub = {("timm/resnet18.a1_in1k", "model.safetensors"): path}
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *name: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: hub[name])
     assert torch.equal(deeplab(18).backbone.conv1.weight, resnet18["conv1.weight"])
     with pytest.raises(UserError, match="Cannot fetch the pretrained weights timm/other"):

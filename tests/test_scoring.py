@@ -136,3 +136,13 @@ def test_classes_files_as_they_are_saved(text, values):
 def test_ambiguous_classes_files_are_refused(content, message):
     with pytest.raises(UserError, match=message):
         classes_from(content)
+
+
+def test_the_metric_keeps_one_matrix_however_many_images():
+    metric = MeanIoU()
+    metric.dataset_meta = {"classes": ["a", "b"]}
+    for guess in (0, 0, 0, 1):
+        masks = {"pred_sem_seg": [[[guess, 1]]], "gt_sem_seg": [[[0, 1]]]}
+        metric.process(None, [{key: {"data": torch.tensor(v)} for key, v in masks.items()}])
+    assert [matrix.tolist() for matrix in metric.results] == [[[3, 1], [0, 4]]]
+    assert metric.evaluate(4)["per_class"] == {"a": 75, "b": 80}

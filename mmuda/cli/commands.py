@@ -57,7 +57,7 @@ def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
     axes: dict[str, list] = {}
     for key, text in grid:
         axes.setdefault(key, []).extend(_parsed("--grid", key, f"[{text}]"))
-    outcome = sweeping.sweep(cfg_options=_cfg_options(cfg_options), grid=axes, **options)
+    outcome = sweeping.sweep(cfg_options=parse_cfg_options(cfg_options), grid=axes, **options)
     print(f"\n{outcome.markdown}\nThe table is in {Path(options['work_dir'], 'table.md')} and .csv")
     return 1 if outcome.failures else 0
 
@@ -66,10 +66,10 @@ def _runner_options(
     cfg_options: _Pairs, local_rank: int | None = None, **options: Any
 ) -> dict[str, Any]:
     """`local_rank` is dropped: the launcher sets it in the environment too."""
-    return {**options, "cfg_options": _cfg_options(cfg_options)}
+    return {**options, "cfg_options": parse_cfg_options(cfg_options)}
 
 
-def _cfg_options(pairs: _Pairs) -> dict[str, Any]:
+def parse_cfg_options(pairs: _Pairs) -> dict[str, Any]:
     return {key: _parsed("--cfg-options", key, text) for key, text in pairs}
 
 

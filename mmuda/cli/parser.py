@@ -56,11 +56,16 @@ def _add_options(parser: ArgumentParser) -> None:
     )
 
 
-def _add_config(parser: ArgumentParser) -> None:
+def _add_config_and_data(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("config", metavar="CONFIG", help=_CONFIG)
     _add_data_and_options(parser)
     add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
+
+
+def _add_config(parser: ArgumentParser) -> None:
+    _add_config_and_data(parser)
+    add = parser.add_argument
     add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none")
     add("--local-rank", "--local_rank", type=int, help=SUPPRESS)
@@ -77,13 +82,25 @@ def _add_budget(parser: ArgumentParser) -> None:
     )
     add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
     add("--amp", action="store_true", help="run the network in bfloat16, or else float16")
+    add("--compile", action="store_true", help="train with torch.compile; minutes to start")
+
+
+def add_recipe_options(parser: ArgumentParser) -> None:
+    """The options of `train` that say what is trained, for tools that take them too."""
+    _add_config_and_data(parser)
+    _add_budget(parser)
+    _add_seed(parser)
+
+
+def _add_seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, metavar="S", help="default: 0")
 
 
 def _add_train(parser: ArgumentParser) -> None:
     _add_config(parser)
     _add_budget(parser)
+    _add_seed(parser)
     add = parser.add_argument
-    add("--seed", type=int, metavar="S", help="default: 0")
     add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from mmengine import print_log
 from tqdm import tqdm
@@ -32,7 +33,7 @@ def _presence_in_masks(dataset: Any) -> np.ndarray:
 
     def classes_in(index: int) -> np.ndarray:
         labels = read_labels(dataset.get_data_info(index))
-        return np.bincount(labels.ravel(), minlength=IGNORE + 1)[:IGNORE] > 0
+        return cv2.calcHist([labels], [0], None, [IGNORE], [0, IGNORE]).ravel() > 0
 
     # Threads will do: the decoders release the interpreter's lock.
     with ThreadPoolExecutor() as pool:

@@ -40,7 +40,7 @@ class MaskFormat:
         if self.colours:
             return _colours_to_ids(path, self.colours)
         raw = _read_red_16_bit(path) if self.red_16_bit else read_values(path)
-        ids = self._table[raw]
+        ids = cv2.LUT(raw, self._table[:256]) if raw.dtype == np.uint8 else self._table[raw]
         if ids.min() == _UNKNOWN:
             raise UserError(
                 f"{path} has the value {some(np.unique(raw[ids == _UNKNOWN]))}, which is neither "

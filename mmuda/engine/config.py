@@ -41,7 +41,7 @@ def load_config(config: StrPath | Config, cfg_options: Mapping[str, Any] | None 
 
 
 def merge_options(cfg: Config, cfg_options: Mapping[str, Any] | None) -> None:
-    known = {*cfg, *inspect.signature(Runner).parameters, "data_root", "custom_imports"}
+    known = {*cfg, *inspect.signature(Runner).parameters, "data_root", "custom_imports", "compile"}
     for key, value in (cfg_options or {}).items():
         if (top := key.partition(".")[0]) not in known:
             raise UserError(f"--cfg-options {key}: the config has no `{top}`.{_hint(top, known)}")

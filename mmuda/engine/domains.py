@@ -11,6 +11,7 @@ from mmuda.datasets.samplers import SeekableSampler
 from mmuda.datasets.stream import Stream
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.engine.config import dataset_configs
+from mmuda.engine.pinning import to_device
 from mmuda.errors import UserError, blame_config, some
 from mmuda.methods import Batch, LabelledBatch
 from mmuda.registry import DATA_SAMPLERS, DATASETS
@@ -57,8 +58,9 @@ def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], s
 
 def to_batch(domain: str, data: dict, model: Any) -> Batch:
     """Normalise and stack collated samples with the model's own preprocessor."""
-    data = model.data_preprocessor(data, training=True)
-    images = data["inputs"].to(next(model.parameters()).dtype)
+    weight = next(model.parameters())
+    data = model.data_preprocessor(to_device(data, weight.device), training=True)
+    images = data["inputs"].to(weight.dtype)
     samples = data.get("data_samples", ())  # mmseg's; a classifier's batch has none
     valid = None
     if samples and _needs_mask(images, samples):

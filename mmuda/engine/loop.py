@@ -1,30 +1,35 @@
 """The training loop that every method runs in."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
+from mmengine.hooks import LoggerHook
 from mmengine.runner import BaseLoop
 from torch import Tensor, nn
 from torch.amp import GradScaler
 
 from mmuda import ranks
 from mmuda.engine.classes import require_model_classes
+from mmuda.engine.compiling import compiled_run, compiler
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
 from mmuda.engine.exchange import share_buffers, summing_tallies
+from mmuda.engine.ledger import Ledger
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
 from mmuda.engine.precision import autocast_type
 from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
-from mmuda.errors import DivergedError, Stopped, UserError, blame_config, some
+from mmuda.errors import Stopped, UserError, blame_config, some
 from mmuda.registry import LOOPS
 from mmuda.seeding import derive_seed, seed_host
 from mmuda.signals import StopRequest
+
+_UNLOGGED_INTERVAL = 50
 
 
 @LOOPS.register_module()
@@ -64,6 +69,8 @@ class StagedLoop(BaseLoop):
         device = next(runner.model.parameters()).device
         self.autocast_type = autocast_type(amp, device)
         self.scaler = GradScaler(device.type, enabled=self.autocast_type is torch.float16)
+        self._compiler = compiler(runner.cfg.get("compile"))
+        self._ledger, self._defers_reading = Ledger(), device.type != "cpu"
         self._stop = StopRequest()
         self._saved_at: int | None = None
         self.resumed_at: int | None = None
@@ -84,6 +91,8 @@ class StagedLoop(BaseLoop):
         self._nets = {s.name: s.attach(runner.model, self.autocast_type) for s in self.stages}
         for stage in self.stages:
             runner.fit_to_job(stage.method)
+            if self._compiler:
+                self._nets[stage.name].compile_with(self._compiler)
         parts = {part for stage in self.stages for part in stage.parts(runner.model)}
         check_part_names(runner.cfg.optim_wrapper, parts)
 
@@ -122,6 +131,7 @@ class StagedLoop(BaseLoop):
 
     def save(self, iteration: int) -> None:
         """Write `iter_N.pth`, unless it has been written."""
+        self._log(self._ledger.settle())
         if iteration != self._saved_at:
             runner, name = self.runner, f"iter_{iteration}.pth"
             runner.logger.info(f"Saving {name}")
@@ -140,7 +150,7 @@ class StagedLoop(BaseLoop):
     def run(self) -> nn.Module:
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
-        with self._stop:
+        with self._stop, compiled_run() if self._compiler else nullcontext():
             for stage in self.stages:
                 if self.iter < stage.end:
                     self._run_stage(stage)
@@ -153,15 +163,21 @@ class StagedLoop(BaseLoop):
 
     def _run_stage(self, stage: Stage) -> None:
         updater = self._enter(stage)
-        for step, data in stage.batches(self.iter - stage.start):
+        first_step = self.iter - stage.start
+        for step, data in stage.batches(first_step):
             # Here and not after the iteration, so that resuming from its checkpoint loses none.
             if self.val_interval and self.iter and self.iter % self.val_interval == 0:
                 self._validate()
-            self.runner.model.train()
-            stage.method.train()
+            for module in (self.runner.model, stage.method):
+                if not module.training or step == first_step:
+                    module.train()
             self.runner.optim_wrapper.scale_lr(stage.lr_mult, stage.schedule_factor(step))
             self.runner.call_hook("before_train_iter", batch_idx=step, data_batch=data)
-            losses = self._run_iter(updater, step, data)
+            self._run_iter(updater, step, data)
+            losses = None
+            if self._reads_terms(step):
+                *earlier, losses = self._ledger.settle()
+                self._log(earlier)
             self.runner.call_hook(
                 "after_train_iter", batch_idx=step, data_batch=data, outputs=losses
             )
@@ -202,8 +218,8 @@ class StagedLoop(BaseLoop):
         parts = stage.parts(runner.model)
         return Updater(net, parts, runner.optim_wrapper, self.micro_batch_size, self.scaler)
 
-    def _run_iter(self, updater: Updater, step: int, data: dict[str, dict]) -> dict[str, float]:
-        """Make every update of one iteration, and return each step's terms."""
+    def _run_iter(self, updater: Updater, step: int, data: dict[str, dict]) -> None:
+        """Make every update of one iteration. Nothing here waits for a GPU."""
         stage = self.stage
         seed = derive_seed(stage.seed, "network", step)
         _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
@@ -214,19 +230,21 @@ class StagedLoop(BaseLoop):
                 for term, mean in updater.apply(update, batches).items():
                     means[f"{update.name}.{term}"].append(mean)
         share_buffers(self.runner.model, stage.method)
+        self._ledger.add(f"iteration {self.iter + 1} ({stage.name})", means)
 
-        # One transfer from the device, and before any hook can save the weights.
-        values = torch.stack([torch.stack(repeats).mean() for repeats in means.values()]).tolist()
-        losses = dict(zip(means, values, strict=True))
-        for name, value in losses.items():
-            if not math.isfinite(value):
-                raise DivergedError(
-                    f"{name} is {value} at iteration {self.iter + 1} ({stage.name}); no later "
-                    "weights were saved. Lower the learning rate, or set optim_wrapper.clip_grad."
-                )
-        return losses
+    def _reads_terms(self, step: int) -> bool:
+        """Reading makes the host wait for a GPU, so there it is put off until a line is logged."""
+        if not self._defers_reading or step + 1 == self.stage.iters:
+            return True
+        intervals = [hook.interval for hook in self.runner.hooks if isinstance(hook, LoggerHook)]
+        return any((step + 1) % interval == 0 for interval in intervals or [_UNLOGGED_INTERVAL])
+
+    def _log(self, rows: list[dict[str, float]]) -> None:
+        for terms in rows:
+            self.runner.message_hub.update_scalars({f"train/{k}": v for k, v in terms.items()})
 
     def _validate(self) -> dict[str, Any] | None:
+        self._log(self._ledger.settle())
         if self.runner.val_loop is None:
             return None
         self.history[self.iter] = self.runner.val_loop.run()

@@ -31,7 +31,8 @@ class PartOptimisers(OptimWrapperDict):
                 self._constant.add(name)
             _refuse_what_the_loop_does(settings)
             with blame_config("optim_wrapper"):
-                wrappers[name] = build_optim_wrapper(part, settings)
+                wrappers[name] = build_optim_wrapper(part, _fused(settings, part))
+                _start_momentum(wrappers[name].optimizer)
                 self._full_lrs[name] = [g["lr"] * lr_mult for g in wrappers[name].param_groups]
         super().__init__(**wrappers)
 
@@ -54,6 +55,25 @@ class PartOptimisers(OptimWrapperDict):
                 for key, value in state.items():
                     if torch.is_tensor(value) and value.ndim and value.shape == parameter.shape:
                         state[key] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
+
+
+def _fused(settings: Mapping[str, Any], part: nn.Module) -> dict[str, Any]:
+    """With torch's single-kernel optimiser, unless the config chooses or none fits."""
+    optimiser = dict(settings["optimizer"])
+    fits = optimiser.get("type") in ("SGD", "Adam", "AdamW") and not optimiser.get("dampening")
+    chosen = any(key in optimiser for key in ("fused", "foreach", "differentiable"))
+    if fits and not chosen and all(p.is_cpu or p.is_cuda for p in part.parameters()):
+        optimiser["fused"] = True
+    return {**settings, "optimizer": optimiser}
+
+
+def _start_momentum(optimiser: torch.optim.Optimizer) -> None:
+    """Fused SGD leaves its buffers unset if it skips its first step, as on a float16 overflow."""
+    for group in optimiser.param_groups:
+        if group.get("fused") and group.get("momentum") and not group["dampening"]:
+            for parameter in group["params"]:
+                if parameter.requires_grad:
+                    optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
 
 def _refuse_what_the_loop_does(settings: Mapping[str, Any]) -> None:

@@ -29,6 +29,7 @@ def resolve_config(
     seed: int | None = None,
     pretrained: StrPath | None = None,
     amp: bool = False,
+    compile: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> Config:
     """The config as it will be run."""
@@ -53,4 +54,6 @@ def resolve_config(
         cfg.model.pretrained = None if str(pretrained).lower() == "none" else str(pretrained)
     if amp:
         cfg.merge_from_dict({"train_cfg.amp": True})
+    if compile:
+        cfg.compile = cfg.get("compile") or True
     return cfg

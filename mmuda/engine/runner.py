@@ -15,6 +15,7 @@ from mmengine.runner import Runner
 
 from mmuda import ranks
 from mmuda.compat import is_worth_showing, package_versions, silence_stock_warnings
+from mmuda.engine.allocator import keep_freed_memory
 from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.engine.classes import (
     classes_of,
@@ -44,6 +45,7 @@ class UDARunner(Runner):
         join_ranks(cfg)
         kwargs["launcher"] = "pytorch" if ranks.count() > 1 else "none"  # mmengine joins no more
         silence_stock_warnings()
+        keep_freed_memory()
         for key in LOADERS:
             # On copies, so that --data-root still works on the config that the run saves.
             kwargs[key] = copy.deepcopy(kwargs.get(key))
@@ -119,6 +121,9 @@ class UDARunner(Runner):
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> PartOptimisers:
         return self.train_loop.build_optimisers()
+
+    def _maybe_compile(self, target: str) -> None:
+        """The loop does: mmengine would compile a `train_step` that is never called."""
 
     def _init_model_weights(self) -> None:
         if not (self._resumable or self._load_from):  # which have every weight: nothing is fetched

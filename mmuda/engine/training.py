@@ -32,6 +32,7 @@ def train(
     seed: int | None = None,
     pretrained: StrPath | None = None,
     amp: bool = False,
+    compile: bool = False,
     resume: bool = False,
     launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
@@ -48,7 +49,7 @@ def train(
         seed=seed,
         pretrained=pretrained,
     )
-    cfg = resolve_config(config, amp=amp, cfg_options=cfg_options, **overrides)
+    cfg = resolve_config(config, amp=amp, compile=compile, cfg_options=cfg_options, **overrides)
     cfg.resume = resume or cfg.get("resume", False)
     folder = _choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)

@@ -64,6 +64,7 @@ class Updater:
         sum_gradients(moving)
         if any(parameter.grad is not None for parameter in moving):
             together: Any = _JointStep([self.optimisers[part] for part in update.moves])
+            self.scaler.unscale_(together)
             self.scaler.step(together)
             self.scaler.update()
         for parameter in moving:
@@ -94,10 +95,14 @@ class _JointStep:
     def __init__(self, wrappers: Sequence[OptimWrapper]) -> None:
         self.wrappers = wrappers
         self.param_groups = [group for w in wrappers for group in w.optimizer.param_groups]
+        # GradScaler then sets `found_inf` for the kernels to heed, and does not read it itself.
+        self._step_supports_amp_scaling = all(group.get("fused") for group in self.param_groups)
+        self.found_inf: Tensor | None = None
 
     def step(self) -> None:
         for wrapper in self.wrappers:
             if wrapper.clip_grad_kwargs:
                 parameters = [p for g in wrapper.optimizer.param_groups for p in g["params"]]
                 wrapper.clip_func(parameters, **wrapper.clip_grad_kwargs)
-            wrapper.step()
+            wrapper.optimizer.found_inf = self.found_inf
+            wrapper.optimizer.step()  # the wrapper's own would read the norm back from a GPU

@@ -7,6 +7,7 @@ import numpy as np
 from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
+from mmuda import ranks
 from mmuda.errors import UserError, some
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores, mean_iou
 from mmuda.evaluation.table import score_table
@@ -51,11 +52,17 @@ class MeanIoU(BaseMetric):
                 sample[key]["data"][0].cpu().numpy() for key in ("pred_sem_seg", "gt_sem_seg")
             )
             origin = sample.get("seg_map_path", "a validation sample")
-            self.results.append(confusion_matrix(predicted, labels, num_classes, origin))
+            counts = confusion_matrix(predicted, labels, num_classes, origin)
+            self.results[:] = [sum(self.results, counts)]
+
+    def evaluate(self, size: int) -> dict[str, Any]:
+        """Each rank has one running sum, not `size` results between them."""
+        self.results[:] = self.results or [0]
+        return super().evaluate(ranks.count())
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
         classes = self._dataset_meta["classes"]
-        metrics = iou_scores(np.sum(results, axis=0), classes)
+        metrics = iou_scores(sum(results[1:], results[0]), classes)
         for name, left_out in self.leave_out.items():
             metrics[name] = mean_iou(
                 metrics["per_class"], [c for c in classes if c not in left_out]

@@ -13,6 +13,6 @@ def entropy(logits: Tensor) -> Tensor:
 
 def class_balance(logits: Tensor, valid: Tensor | None = None) -> Tensor:
     """−mean_k ln(batch mean of p[k]): one number, least when all classes are equally used."""
-    p = logits.softmax(1).movedim(1, -1)
-    samples = p.flatten(0, -2) if valid is None else p[valid]
-    return -(samples.mean(0) + 1e-6).log().mean()
+    p = logits.softmax(1).movedim(1, -1).flatten(0, -2)
+    shares = p.mean(0) if valid is None else (p * valid.view(-1, 1)).sum(0) / valid.sum()
+    return -(shares + 1e-6).log().mean()

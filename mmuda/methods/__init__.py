@@ -4,6 +4,7 @@ from mmuda.methods.alda import ALDA
 from mmuda.methods.base import Method, Terms, Update
 from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.bcdm import BCDM
+from mmuda.methods.dann import DANN
 from mmuda.methods.network import Network
 from mmuda.methods.output import Output
 from mmuda.methods.source_only import Oracle, SourceOnly
@@ -12,6 +13,7 @@ from mmuda.methods.tally import Tally
 __all__ = [
     "ALDA",
     "BCDM",
+    "DANN",
     "Batch",
     "LabelledBatch",
     "Method",

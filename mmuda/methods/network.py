@@ -1,6 +1,6 @@
 """The network as a method sees it: features, heads and logits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,7 @@ class Network:
         self.classes = list(classes)
         self.autocast_type = autocast_type
         self._backbone = model.parts()["backbone"]
+        self._extract_feat, self._coarse_logits = model.extract_feat, model.coarse_logits
         self._backbone_moves = True
         self._may_keep = False
         self._kept: _KeptPass | None = None
@@ -88,7 +89,12 @@ class Network:
     def classify(self, features: Features, batch: Batch) -> Output:
         """Run the heads."""
         with self._precision(batch):
-            return Output(self.model, batch, features[-1], self.model.coarse_logits(features))
+            return Output(self.model, batch, features[-1], self._coarse_logits(features))
+
+    def compile_with(self, compiler: Callable[[Callable], Callable]) -> None:
+        """For the loop. The model itself stays as it is, and so do its checkpoints."""
+        self._extract_feat = compiler(self.model.extract_feat)
+        self._coarse_logits = compiler(self.model.coarse_logits)
 
     def begin_update(self, backbone_moves: bool, whole_batches: bool) -> None:
         """For the loop. Keeping every micro-batch's graph would undo what splitting saves."""
@@ -112,7 +118,7 @@ class Network:
 
     def _run(self, batch: Batch) -> Features:
         with self._precision(batch):
-            return self.model.extract_feat(batch.images)
+            return self._extract_feat(batch.images)
 
     def _run_and_keep(self, batch: Batch) -> Features:
         live = [

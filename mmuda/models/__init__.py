@@ -1,10 +1,12 @@
-"""Networks. The ResNets are mmseg's own, set up in `configs/_base_/models`."""
+"""Networks, as set up in `configs/_base_/models`."""
 
 from mmuda.models.class_heads import MLP, BCDMHead
-from mmuda.models.classifier import Classifier, ImageNormaliser
+from mmuda.models.classifier import Classifier
 from mmuda.models.deeplabv2_head import DeepLabV2Head
 from mmuda.models.digit_nets import LeNet, SVHNNet
 from mmuda.models.discriminator import Discriminator
+from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
+from mmuda.models.resnet import ResNet
 from mmuda.models.segmentor import BiDecoderSegmentor
 from mmuda.models.timm_backbone import TimmBackbone
 
@@ -17,6 +19,8 @@ __all__ = [
     "Discriminator",
     "ImageNormaliser",
     "LeNet",
+    "ResNet",
     "SVHNNet",
+    "SegDataPreProcessor",
     "TimmBackbone",
 ]

@@ -4,25 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmengine.model import BaseDataPreprocessor, BaseModel, ModuleList
+from mmengine.model import BaseModel, ModuleList
 from torch import Tensor, nn
 
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.registry import MODELS
-
-
-@MODELS.register_module()
-class ImageNormaliser(BaseDataPreprocessor):
-    """From a batch of BGR or grey bytes to RGB or grey, less `mean` and over `std`."""
-
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
-
-    def forward(self, data: dict, training: bool = False) -> dict:
-        data = self.cast_data(data)
-        return data | {"inputs": (data["inputs"].flip(-3) - self.mean) / self.std}
 
 
 @MODELS.register_module()

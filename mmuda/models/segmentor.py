@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from mmuda.compat import main_output
 from mmuda.errors import UserError
+from mmuda.models.deeplabv2_head import DeepLabV2Head, fused_logits
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.registry import MODELS
 
@@ -25,6 +26,7 @@ class BiDecoderSegmentor(EncoderDecoder):
     Args:
         pretrained: a hub name or file with the backbone's weights, read by `init_weights`.
         channels_last: keep the backbone in that memory format, which convolutions run faster in.
+        fuse_heads: run two `DeepLabV2Head`s as one matrix product. None does so on a CPU only.
     """
 
     task = "segmentation"
@@ -36,6 +38,7 @@ class BiDecoderSegmentor(EncoderDecoder):
         decode_head: dict,
         pretrained: str | None = None,
         channels_last: bool = False,
+        fuse_heads: bool | None = None,
         auxiliary_head: None = None,
         test_cfg: dict | None = None,
         **kwargs: Any,
@@ -58,7 +61,7 @@ class BiDecoderSegmentor(EncoderDecoder):
             raise UserError("model.decode_head needs one output per class, and at least two.")
         self.second_head = MODELS.build(copy.deepcopy(decode_head))
         self.pretrained = pretrained or backbone_weights
-        self.channels_last = channels_last
+        self.channels_last, self.fuse_heads = channels_last, fuse_heads
         if channels_last:
             self.backbone.to(memory_format=torch.channels_last)
 
@@ -116,6 +119,10 @@ class BiDecoderSegmentor(EncoderDecoder):
         )
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
+        if type(self.decode_head) is DeepLabV2Head and (
+            features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads
+        ):
+            return fused_logits(self.heads, features)
         return [main_output(head, head(features)) for head in self.heads]
 
     def resize_logits(self, logits: Tensor, size: Sequence[int]) -> Tensor:

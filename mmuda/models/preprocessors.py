@@ -1,0 +1,40 @@
+"""From a loader's bytes to the network's input. No step waits for a GPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine.model import BaseDataPreprocessor
+from mmseg import models as stock
+
+from mmuda.registry import MODELS
+
+
+@MODELS.register_module()
+class ImageNormaliser(BaseDataPreprocessor):
+    """From a batch of BGR or grey bytes to RGB or grey, less `mean` and over `std`."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    def forward(self, data: dict, training: bool = False) -> dict:
+        data = self.cast_data(data)
+        return data | {"inputs": (data["inputs"].flip(-3) - self.mean) / self.std}
+
+
+@MODELS.register_module()
+class SegDataPreProcessor(stock.SegDataPreProcessor):
+    """mmseg's own reorders channels by a list of indices, whose copy to a GPU blocks."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.flips_channels: bool = self.channel_conversion  # type: ignore[has-type]
+        self.channel_conversion = False
+
+    def forward(self, data: dict, training: bool = False) -> dict:
+        data = self.cast_data(data)
+        if self.flips_channels and len(data["inputs"][0]) == 3:
+            data["inputs"] = [image.flip(0) for image in data["inputs"]]
+        return super().forward(data, training)

@@ -1,0 +1,84 @@
+"""mmseg's ResNets with faster residual blocks. The weights and the results are the same."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmseg.models.backbones import resnet as stock
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.checkpoint import checkpoint
+
+from mmuda.models.winograd import pays_off, winograd_conv
+from mmuda.registry import MODELS
+
+
+def normed_conv(conv: nn.Module, norm: Any, inputs: Tensor) -> Tensor:
+    """`norm(conv(inputs))`. Frozen BN scales the weights instead, if they are the smaller."""
+    if type(conv) is not nn.Conv2d or conv.bias is not None:
+        return norm(conv(inputs))
+    frozen = isinstance(norm, _BatchNorm) and not norm.training and norm.track_running_stats
+    cells = inputs.numel() // conv.in_channels // (conv.stride[0] * conv.stride[1])
+    if not frozen or cells < conv.weight[0].numel():
+        return norm(_convolve(conv, inputs, conv.weight, None))
+    scale = torch.rsqrt(norm.running_var + norm.eps)
+    scale = scale * norm.weight if norm.affine else scale
+    shift = -norm.running_mean * scale
+    shift = shift + norm.bias if norm.affine else shift
+    return _convolve(conv, inputs, conv.weight * scale.view(-1, 1, 1, 1), shift)
+
+
+def _convolve(conv: nn.Conv2d, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if pays_off(conv, inputs):
+        return winograd_conv(inputs, weight, bias, conv.dilation[0])
+    return F.conv2d(inputs, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+
+
+def _residual(block: Any, branch: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    def summed(inputs: Tensor) -> Tensor:
+        if block.downsample is None:
+            return branch(inputs).add_(inputs)
+        *pool, conv, norm = block.downsample
+        return branch(inputs).add_(normed_conv(conv, norm, pool[0](inputs) if pool else inputs))
+
+    if block.with_cp and inputs.requires_grad:
+        return checkpoint(summed, inputs, use_reentrant=False).relu_()
+    return summed(inputs).relu_()
+
+
+class BasicBlock(stock.BasicBlock):
+    def forward(self, x: Tensor) -> Tensor:
+        return _residual(self, self._branch, x)
+
+    def _branch(self, x: Tensor) -> Tensor:
+        return normed_conv(self.conv2, self.norm2, normed_conv(self.conv1, self.norm1, x).relu_())
+
+
+class Bottleneck(stock.Bottleneck):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x) if self.with_plugins else _residual(self, self._branch, x)
+
+    def _branch(self, x: Tensor) -> Tensor:
+        x = normed_conv(self.conv1, self.norm1, x).relu_()
+        x = normed_conv(self.conv2, self.norm2, x).relu_()
+        return normed_conv(self.conv3, self.norm3, x)
+
+
+@MODELS.register_module()
+class ResNet(stock.ResNet):
+    """`mmseg.ResNet` names the stock one."""
+
+    def make_res_layer(self, block: type, **kwargs: Any) -> nn.Module:
+        ours = {stock.BasicBlock: BasicBlock, stock.Bottleneck: Bottleneck}
+        return super().make_res_layer(block=ours.get(block, block), **kwargs)
+
+
+@MODELS.register_module()
+class ResNetV1c(ResNet, stock.ResNetV1c):
+    pass
+
+
+@MODELS.register_module()
+class ResNetV1d(ResNet, stock.ResNetV1d):
+    pass
