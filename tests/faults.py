@@ -65,6 +65,12 @@ class SlowMasks(Hook):
 
 
 @HOOKS.register_module()
+class Float64(Hook):
+    def before_run(self, runner):
+        runner.model.double()
+
+
+@HOOKS.register_module()
 class Traffic(Hook):
     """Notes how many numbers each exchange of gradients holds, and in how many messages."""
 

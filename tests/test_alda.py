@@ -173,7 +173,7 @@ def test_classification_equals_the_transcription(root, variant):
     cfg = runs.shrunk(f"alda_r50_amazon-to-webcam_{variant}".rstrip("_"))
     cfg.merge_from_dict({"train_cfg.stage2": dict(batch_size=16, method=dict(hidden=16))})
     cfg.train_cfg.stage2.method.threshold = threshold = 0.2
-    cfg.model.head.init_cfg.gain = 8  # so that some samples are kept
+    cfg.model.head.init_cfg.gain = 4  # so that some samples are kept
     runner, recorder = runs.record_stage2(cfg, root)
 
     model, discriminator = literal.stock_copy(recorder.start), layers_of(recorder)

@@ -191,7 +191,7 @@ def test_ten_crop_predictions_equal_torchvisions_pipeline(root, tmp_path):
     with pytest.raises(UserError, match="was trained on amazon-to-dslr"):
         engine.test(cfg, folder, data_root=tmp_path)
     results = engine.test(cfg, folder, data_root=tmp_path, pair="amazon-to-dslr", out="out")
-    assert results["task"] == "classification"
+    assert (results["task"], results["pair"]) == ("classification", "amazon-to-dslr")
     assert results["metrics"]["per_class"]["class_001"] is None
 
     with DefaultScope.overwrite_default_scope("mmuda"):

@@ -101,7 +101,7 @@ def test_weights_that_do_not_fit_are_an_error(tmp_path, resnet18):
 
 def test_unreadable_weights_are_named(tmp_path):
     torch.save(torch.nn.Linear(1, 1), tmp_path / "pickled.pth")
-    with pytest.raises(UserError, match=r"pickled\.pth cannot be read"):
+    with pytest.raises(UserError, match=r"pickled\.pth holds the Python object"):
         deeplab(18, pretrained=str(tmp_path / "pickled.pth"))
     with pytest.raises(UserError, match="neither a file nor a hub name"):
         deeplab(18, pretrained="weights/absent.pth")

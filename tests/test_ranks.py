@@ -40,6 +40,8 @@ def flat(folder, iteration):
 def assert_same_updates(cfg, *options):
     """Each tensor is within 0.1% of the distance that it moves in the last two iterations."""
     cfg.default_hooks.checkpoint.interval = 1
+    if cfg.train_cfg.stage2.method.type == "ALDA":  # rounding can tip a cell over its threshold
+        cfg.custom_hooks = [dict(type="Float64")]
     one = jobs.train(cfg, "one")
     jobs.train(cfg, "two", *options, ranks=2).ends()
     one.ends()

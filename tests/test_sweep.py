@@ -2,7 +2,6 @@ import csv
 import json
 import pickle
 import shutil
-import subprocess
 import sys
 from io import BytesIO
 from pathlib import Path
@@ -47,8 +46,8 @@ def started(monkeypatch):
     """Replaces the workers with one that scores 70 + seed, and 10 more for ALDA; lists its jobs."""
     jobs = []
 
-    def worker(command, input, **streams):
-        stream = BytesIO(input)
+    def worker(message, log):
+        stream = BytesIO(message)
         _, job = pickle.load(stream), pickle.load(stream)
         jobs.append(job)
         score = 70 + job["seed"] + 10 * job["config"].name.startswith("alda")
@@ -57,9 +56,9 @@ def started(monkeypatch):
         )
         results["iterations"] = job.get("iters") or 10**6
         (job["work_dir"] / "results.json").write_text(json.dumps(results))
-        return subprocess.CompletedProcess(command, 0)
+        return 0
 
-    monkeypatch.setattr("mmuda.sweeping.running.subprocess.run", worker)
+    monkeypatch.setattr("mmuda.sweeping.running._run_worker", worker)
     return jobs
 
 

@@ -59,7 +59,8 @@ def test(
     if out is not None or show_dir is not None:
         _save_predictions(cfg, classifies, out, show_dir, mask_format)
 
-    name = f"{config_name(cfg)}_{pair_of(cfg)}" if pair else config_name(cfg)
+    scored_pair = pair_of(cfg)  # while the config still has its training data
+    name = f"{config_name(cfg)}_{scored_pair}" if pair else config_name(cfg)
     folder = Path(work_dir or cfg.get("work_dir") or WORK_DIRS / name / "test")
     while holds_training_run(folder):
         folder /= "test"
@@ -68,7 +69,9 @@ def test(
 
     overrides = dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
     with explaining_lost_ranks(), claimed(folder):
-        return _score(UDARunner.from_cfg(cfg), weights, pair, overrides | dict(cfg_options or {}))
+        return _score(
+            UDARunner.from_cfg(cfg), weights, scored_pair, overrides | dict(cfg_options or {})
+        )
 
 
 def _checkpoint_at(path: Path) -> Path:
@@ -79,12 +82,12 @@ def _checkpoint_at(path: Path) -> Path:
 
 
 def _score(
-    runner: UDARunner, weights: Path, pair: str | None, overrides: Mapping[str, Any]
+    runner: UDARunner, weights: Path, scored_pair: str | None, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     runner.load_or_resume()
     meta = runner.checkpoint_meta
-    trained_pair, scored_pair = meta.get("pair"), pair_of(runner.cfg)
-    if pair is None and None not in (trained_pair, scored_pair) and trained_pair != scored_pair:
+    trained_pair, is_chosen = meta.get("pair"), overrides["pair"] is not None
+    if not is_chosen and None not in (trained_pair, scored_pair) and trained_pair != scored_pair:
         raise UserError(
             f"{weights} was trained on {trained_pair}, and the config is for {scored_pair}. "
             "Say which to score with --pair."
