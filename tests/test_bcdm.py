@@ -49,7 +49,7 @@ def transcribe(recorder, copy_first_head=False, sgd=None, **settings):
 
         literal.bcdm_iteration(forward, *optimisers, literal.masks_of(data["source"]), **settings)
     for name, module in model.named_modules():
-        if isinstance(module, torch.nn.Conv2d):
+        if isinstance(module, torch.nn.Conv2d) and module.weight.requires_grad:
             assert module.weight.grad.any(), f"{name} is dead, so the test says nothing of it"
     return model
 
@@ -64,6 +64,7 @@ CASES = {
     "class-weighted": ("", WEIGHTED, dict(power=0.8, alpha=0.2, beta=0)),
     "balance": ("", {f"{METHOD}.regulariser": "balance"}, dict(regulariser=literal.balance)),
     "live BN": ("", {"model.backbone.norm_eval": False}, {}),
+    "frozen stages": ("", {"model.backbone.frozen_stages": 2}, {}),
     "separate heads": ("", {"model.fuse_heads": False}, {}),
     "random backbone": ("", {"model.backbone.type": "DropoutResNet"}, {}),
     "accumulated": ("", {"train_cfg.micro_batch_size": 2, "train_cfg.stage2.batch_size": 3}, {}),
@@ -142,6 +143,14 @@ def test_each_step_moves_its_parts_and_no_other(root, monkeypatch):
 def test_backbone_passes(root, options, passes):
     _, recorder = run(root, options=options, iters=1)
     assert (recorder.forwards, recorder.backwards) == passes
+
+
+def test_frozen_stages_run_once_for_each_batch(root, monkeypatch):
+    pool = Mock(wraps=torch.nn.functional.max_pool2d)  # the stem has the only one
+    monkeypatch.setattr("torch.nn.functional.max_pool2d", pool)
+    runner, recorder = run(root, options={"model.backbone.frozen_stages": 1}, iters=2)
+    assert (recorder.forwards, pool.call_count) == (2 * 7, 2 * 2)
+    assert not runner.train_loop._nets["stage2"]._frozen
 
 
 @pytest.mark.parametrize("micro_batch_size", [None, 1])

@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from mmuda.losses import class_balance
-from mmuda.models import DeepLabV2Head, resnet
+from mmuda.models import DeepLabV2Head, products, resnet
 from mmuda.models.deeplabv2_head import fused_logits
 from mmuda.models.winograd import pays_off, winograd_conv
 
@@ -101,6 +101,24 @@ def test_fused_heads_equal_separate_ones(size):
     assert_close(
         with_gradients(torch.cat(fused_logits(heads, [features])), inputs),
         with_gradients(torch.cat([head([features]) for head in heads]), inputs),
+    )
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+@pytest.mark.parametrize("stack", [(), (1,), (3,)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1), (5, 1, 7), (1, 6, 4), (6, 4, 1), (33, 20, 17)], ids=str
+)
+@pytest.mark.parametrize(
+    "layout", [torch.clone, lambda x: x.mT.contiguous().mT, lambda x: x[..., :]]
+)
+def test_products_by_onednn_equal_torchs(monkeypatch, stack, sizes, layout):
+    monkeypatch.setattr(products, "_HAS_WIDE_KERNELS", True)
+    inputs = [torch.randn(*stack, *sizes[i : i + 2], 2, requires_grad=True) for i in (0, 1)]
+    left, right = (layout(x[..., 0]) for x in inputs)
+    assert_close(
+        with_gradients(products.product(left, right), [left, right]),
+        with_gradients(left @ right, [left, right]),
     )
 
 

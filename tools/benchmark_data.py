@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mmengine import Config
+from mmengine import Config, init_default_scope
 from PIL import Image
 
 from mmuda import engine
@@ -80,6 +80,7 @@ def main() -> None:
     parser.add_argument("image", type=Path, help="such as data/gta5/images/00001.png")
     parser.add_argument("mask", type=Path, help="such as data/gta5/labels/00001.png")
     options = parser.parse_args()
+    init_default_scope("mmuda")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = str(Path(folder, "cache"))
         checks[options.check](Path(folder, "data"), options.image, options.mask)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mmuda.errors import UserError
 from mmuda.methods.batch import Batch
 from mmuda.methods.output import Output
+from mmuda.models import ResNet
 
 Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
 
@@ -40,6 +42,10 @@ class Network:
         self._kept: _KeptPass | None = None
         self._joined: tuple[Batch, Batch, Batch] | None = None
         self._is_random = False
+        self._has_frozen_stages = (
+            isinstance(model.backbone, ResNet) and model.backbone.frozen_stages > 0
+        )
+        self._frozen: WeakKeyDictionary[Batch, tuple[Tensor, dict]] = WeakKeyDictionary()
 
     @property
     def heads(self) -> Sequence[nn.Module]:
@@ -93,6 +99,7 @@ class Network:
 
     def compile_with(self, compiler: Callable[[Callable], Callable]) -> None:
         """For the loop. The model itself stays as it is, and so do its checkpoints."""
+        self._has_frozen_stages = False  # a graph has no place for what they remember
         self._extract_feat = compiler(self.model.extract_feat)
         self._coarse_logits = compiler(self.model.coarse_logits)
 
@@ -118,7 +125,14 @@ class Network:
 
     def _run(self, batch: Batch) -> Features:
         with self._precision(batch):
-            return self._extract_feat(batch.images)
+            if not self._has_frozen_stages:
+                return self._extract_feat(batch.images)
+            if batch not in self._frozen:  # laid out here, so that the backbone sees one tensor
+                layout = torch.channels_last if self.model.channels_last else torch.preserve_format
+                self._frozen[batch] = batch.images.to(memory_format=layout), {}
+            images, memo = self._frozen[batch]
+            with self.model.backbone.remembering(memo):
+                return self._extract_feat(images)
 
     def _run_and_keep(self, batch: Batch) -> Features:
         live = [

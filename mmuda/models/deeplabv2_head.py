@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
+from mmuda.models.products import product
 from mmuda.registry import MODELS
 
 
@@ -42,7 +43,7 @@ def fused_logits(heads: Sequence[Any], inputs: Sequence[Tensor]) -> list[Tensor]
     kernels = torch.cat([branch.weight for branches in by_rate for branch in branches])
     # Folding scatters where a convolution gathers, so the kernels are mirrored.
     weight = kernels.flip(2, 3).permute(0, 2, 3, 1).flatten(0, 2)
-    taps = torch.bmm(weight.expand(len(features), -1, -1), features.flatten(2))
+    taps = product(weight.expand(len(features), -1, -1), features.flatten(2))
     taps = taps.to(torch.promote_types(taps.dtype, torch.float32))
     biases = torch.cat([branch.bias for branches in by_rate for branch in branches])
     logits = biases.view(len(by_rate), -1, 1, 1).sum(0)

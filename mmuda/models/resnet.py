@@ -1,6 +1,7 @@
 """mmseg's ResNets with faster residual blocks. The weights and the results are the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -68,6 +69,33 @@ class Bottleneck(stock.Bottleneck):
 @MODELS.register_module()
 class ResNet(stock.ResNet):
     """`mmseg.ResNet` names the stock one."""
+
+    _memo: dict[Tensor, list[Tensor]] | None = None
+
+    @contextmanager
+    def remembering(self, memo: dict[Tensor, list[Tensor]]) -> Iterator[None]:
+        """Frozen stages run once for each input tensor, however many passes are given `memo`."""
+        self._memo = memo
+        try:
+            yield
+        finally:
+            self._memo = None
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        if self._memo is None or self.frozen_stages < 1 or x.requires_grad:
+            return super().forward(x)
+        if x not in self._memo:
+            stem = self.stem(x) if self.deep_stem else self.relu(self.norm1(self.conv1(x)))
+            self._memo[x] = self._stages([self.maxpool(stem)], self.frozen_stages)
+        _, *maps = self._stages(self._memo[x], len(self.res_layers))
+        return tuple(features for i, features in enumerate(maps) if i in self.out_indices)
+
+    def _stages(self, maps: list[Tensor], last: int) -> list[Tensor]:
+        """The stem's and earlier stages' maps, followed by those up to stage `last`."""
+        maps = maps.copy()
+        for name in self.res_layers[len(maps) - 1 : last]:
+            maps.append(getattr(self, name)(maps[-1]))
+        return maps
 
     def make_res_layer(self, block: type, **kwargs: Any) -> nn.Module:
         ours = {stock.BasicBlock: BasicBlock, stock.Bottleneck: Bottleneck}

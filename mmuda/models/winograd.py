@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmuda.models.products import is_plain_cpu_pass, product
+
 # Below these, the mappings cost what the products save.
 MIN_CHANNELS, MIN_TILES, MIN_FILL = 128, 64, 0.7
 
@@ -40,12 +42,12 @@ _TO_RESULT = _on_both_axes([[*(p**n for p in _POINTS), n == 3] for n in range(4)
 
 def pays_off(conv: nn.Conv2d, inputs: Tensor) -> bool:
     """Whether `winograd_conv` can stand in for `conv`, and is faster."""
-    if not inputs.is_cpu or conv.kernel_size != (3, 3) or conv.stride != (1, 1) or conv.groups > 1:
+    if conv.kernel_size != (3, 3) or conv.stride != (1, 1) or conv.groups > 1:
         return False
     rate = conv.dilation[0]
     if not conv.dilation == conv.padding == (rate, rate) or conv.padding_mode != "zeros":
         return False
-    if torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if not is_plain_cpu_pass(inputs):
         return False
     count, _, height, width = inputs.shape
     tiles = math.prod(_Grid(inputs, rate).tiles)
@@ -103,7 +105,7 @@ class _Grid:
 
 
 def _mapped(matrix: Tensor, values: Tensor) -> Tensor:
-    return (matrix.to(values.dtype) @ values.flatten(1)).view(len(matrix), *values.shape[1:])
+    return product(matrix.to(values.dtype), values.flatten(1)).unflatten(1, values.shape[1:])
 
 
 def _kernels(weight: Tensor) -> Tensor:
@@ -118,7 +120,7 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, rate: int) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.grid = grid = _Grid(inputs, rate)
-        products = _mapped(_OF_TILE, grid.cut(inputs, 6)) @ _kernels(weight).mT
+        products = product(_mapped(_OF_TILE, grid.cut(inputs, 6)), _kernels(weight).mT)
         result = grid.join(_mapped(_TO_RESULT, products), 4)
         # A tensor of its own, not a view, so that it may be changed in place.
         if bias is None:
@@ -131,9 +133,9 @@ class _Convolution(torch.autograd.Function):
         of_products = _mapped(_TO_RESULT.T, grid.cut(gradient, 4))
         of_inputs = of_weight = of_bias = None
         if ctx.needs_input_grad[0]:
-            of_inputs = grid.join(_mapped(_OF_TILE.T, of_products @ _kernels(weight)), 6)
+            of_inputs = grid.join(_mapped(_OF_TILE.T, product(of_products, _kernels(weight))), 6)
         if ctx.needs_input_grad[1]:
-            of_kernels = of_products.mT @ _mapped(_OF_TILE, grid.cut(inputs, 6))
+            of_kernels = product(of_products.mT, _mapped(_OF_TILE, grid.cut(inputs, 6)))
             of_weight = _mapped(_OF_KERNEL.T, of_kernels).unflatten(0, (3, 3)).permute(2, 3, 0, 1)
         if ctx.needs_input_grad[2]:
             of_bias = gradient.sum((0, 2, 3))

@@ -30,6 +30,8 @@ class _FlopCounter(TorchDispatchMode):
         result = func(*args, **kwargs or {})
         if formula := flop_registry.get(func.overloadpacket):
             self.total += formula(*args, **kwargs or {}, out_val=result)
+        elif func.name() == "mkldnn::_linear_pointwise":
+            self.total += 2 * result.numel() * args[0].shape[-1]
         return result
 
 

@@ -9,6 +9,7 @@ from mmengine import Config, DefaultScope, MMLogger
 from mmengine.device import get_device
 from torch import Tensor, nn
 
+from mmuda.compat import silence_stock_warnings
 from mmuda.engine.allocator import keep_freed_memory
 from mmuda.engine.config import stage_configs
 from mmuda.errors import UserError, some
@@ -29,6 +30,7 @@ ITERATIONS: dict[str, Mapping[str, Callable[[Rig], Callable[[], None]]]] = {
 def time_plain(
     contender: str, cfg: Config, shapes: Mapping[str, list[int]], meter: Meter
 ) -> dict[str, Any]:
+    silence_stock_warnings()
     torch.backends.cudnn.benchmark = cfg.env_cfg.get("cudnn_benchmark", False)
     rig = _set_up(cfg, shapes, tuned=contender != "literal")
     if rig.method.name not in ITERATIONS[contender]:
