@@ -19,7 +19,7 @@ DATASETS = _child(
     "mmuda.datasets.class_benchmarks",
     "mmuda.datasets.digits",
 )
-TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms")
+TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms", "mmuda.datasets.degradations")
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
 METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric", "mmuda.evaluation.accuracy")
 RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
