@@ -44,4 +44,5 @@ VISUALIZERS = _child(mmseg.VISUALIZERS, "mmseg.visualization")
 WEIGHT_INITIALIZERS = _child(mmseg.WEIGHT_INITIALIZERS, "mmseg.models")
 
 METHODS = Registry("method", scope="mmuda", locations=["mmuda.methods"])
+ADDONS = Registry("add-on", scope="mmuda", locations=["mmuda.methods.addons"])
 SCHEDULES = Registry("schedule", scope="mmuda", locations=["mmuda.engine.schedules"])

@@ -9,7 +9,7 @@ import torch
 from mmengine.hooks import Hook
 
 from mmuda import ranks
-from mmuda.datasets import class_presence
+from mmuda.datasets import class_counts
 from mmuda.engine import exchange
 from mmuda.losses import Term
 from mmuda.methods import SourceOnly, Update
@@ -54,14 +54,14 @@ class SlowMasks(Hook):
     """Class statistics take `seconds`, and leave word of who made them."""
 
     def __init__(self, seconds):
-        original = class_presence._presence_in_masks
+        original = class_counts._counts_in_masks
 
         def slow(dataset):
             Path(f"masks_read_by_{ranks.index()}").touch()
             time.sleep(seconds)
             return original(dataset)
 
-        class_presence._presence_in_masks = slow
+        class_counts._counts_in_masks = slow
 
 
 @HOOKS.register_module()

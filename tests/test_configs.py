@@ -97,6 +97,16 @@ def test_the_baseline_differs_only_in_its_method(name):
     assert all(ours.get(key) == theirs.get(key) for key in ("temperature", "source_weight"))
 
 
+@pytest.mark.parametrize("name", [n for n in CONFIGS if re.match("fda|dacs|daformer|mic", n)])
+def test_a_combined_method_has_an_equal_baseline(name):
+    twin = "source_only_" + name.partition("_")[2]
+    twin = next((twin + end for end in ("_512px", "_jitter") if twin + end in CONFIGS), twin)
+    adapted, baseline = (load_config(config).to_dict() for config in (name, twin))
+    method = adapted["train_cfg"]["stage2"]["method"]
+    adapted["train_cfg"]["stage2"]["method"] = method.get("host", dict(type="SourceOnly"))
+    assert adapted == baseline
+
+
 @pytest.mark.parametrize(
     "name", [name for name in ADAPTED if re.match("bcdm_r101.*(city|acdc)", name)]
 )

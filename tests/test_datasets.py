@@ -7,7 +7,7 @@ import stand_ins
 from mmengine import DefaultScope
 from PIL import Image
 
-from mmuda.datasets.class_presence import class_presence
+from mmuda.datasets.class_counts import class_counts
 from mmuda.datasets.label_sets import LABEL_IDS
 from mmuda.datasets.samplers import ClassBalancedSampler, ShuffleSampler
 from mmuda.errors import UserError
@@ -71,7 +71,7 @@ def test_genuine_gta5_files(shared_data, tmp_path):
 def test_real_camvid(real_root):
     data = dataset("CamVid", real_root, domain="dusk", split="val")
     assert len(data) == 62
-    assert class_presence(data).any(0).nonzero()[0].tolist() == list(range(11))
+    assert class_counts(data)[:, :-1].any(0).nonzero()[0].tolist() == list(range(11))
 
 
 def test_only_gta5_may_have_masks_of_another_size(tmp_path):
@@ -151,7 +151,7 @@ def test_samplers_can_be_read_at_any_position():
 
 def test_class_statistics_notice_a_changed_mask(tmp_path):
     data = roads_with_one_train(tmp_path, count=2)
-    assert class_presence(data)[:, 16].tolist() == [True, False]
+    assert (class_counts(data)[:, 16] > 0).tolist() == [True, False]
     assert len(list((tmp_path / ".cache/mmuda").iterdir())) == 1
     shutil.copy(tmp_path / "gta5/labels/00000.png", tmp_path / "gta5/labels/00001.png")
-    assert class_presence(data)[:, 16].tolist() == [True, True]
+    assert (class_counts(data)[:, 16] > 0).tolist() == [True, True]

@@ -145,6 +145,8 @@ def test_the_watch_notices_a_read(device, read):
         ("bcdm_r101_gta5-to-cityscapes", {}),
         ("bcdm_r18_camvid-day-to-dusk", {"train_cfg.micro_batch_size": 1}),
         ("alda_r18_camvid-day-to-dusk", {}),
+        ("mic_mit-b0_camvid-day-to-dusk", {}),
+        ("fda_r18_camvid-day-to-dusk", {}),
         ("bcdm_r50_amazon-to-webcam", {}),
         ("dann_r18_amazon-to-webcam", {"optim_wrapper.clip_grad.max_norm": 1}),
         ("alda_lenet_usps-to-mnist", {"train_cfg.amp": "float16"}),

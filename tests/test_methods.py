@@ -24,6 +24,17 @@ SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
 VARIANTS = [
     dict(type="BCDM", joint=True, k=1, regulariser="balance"),
     dict(type="ALDA", threshold=0.3, class_thresholds=True, joint=True, hidden=8),
+    dict(
+        type="Combined",
+        host=dict(type="ALDA", hidden=8),
+        teacher=dict(threshold=0.3),
+        addons={name: dict(type=name) for name in ("FourierStyle", "MaskedConsistency")},
+    ),
+    dict(
+        type="Combined",
+        host=dict(type="BCDM", k=1),
+        addons={name: dict(type=name) for name in ("ClassMix", "FeatureDistance", "RobustEntropy")},
+    ),
 ]
 
 

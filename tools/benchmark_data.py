@@ -11,7 +11,7 @@ from mmengine import Config, init_default_scope
 from PIL import Image
 
 from mmuda import engine
-from mmuda.datasets.class_presence import class_presence
+from mmuda.datasets.class_counts import class_counts
 from mmuda.engine.domains import build_stream
 from mmuda.registry import DATASETS
 
@@ -69,7 +69,7 @@ def statistics(root: Path, image: Path, mask: Path) -> None:
     dataset = DATASETS.build(lay_out(root, image, mask, 25_000, 0).train_dataloader.source.dataset)
     for state in ("first", "cached"):
         began = time.perf_counter()
-        count = len(class_presence(dataset))
+        count = len(class_counts(dataset))
         print(f"Statistics of {count} masks, {state}: {time.perf_counter() - began:.1f} s")
 
 

@@ -12,6 +12,8 @@ from mmuda.datasets.samplers import SeekableSampler
 from mmuda.seeding import derive_seed, seeded
 from mmuda.signals import outlive_stop_signals
 
+_RETRIES = 10
+
 
 class Stream(Dataset):
     """Item n is the n-th sample of a stage, augmented on a seed of its own."""
@@ -23,7 +25,11 @@ class Stream(Dataset):
 
     def __getitem__(self, position: int) -> dict:
         with seeded(derive_seed(self.seed, position)):
-            return self.dataset[self.sampler.index_at(position)]
+            for _ in range(1 + _RETRIES):
+                sample = self.dataset[self.sampler.index_at(position)]
+                if self.sampler.accepts(position, sample):
+                    break
+        return sample
 
     def __getitems__(self, positions: Sequence[int]) -> dict:
         """A collated batch."""

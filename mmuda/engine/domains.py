@@ -1,6 +1,7 @@
 """From a domain's config to the batches that a method is given."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], s
                 raise UserError(_NO_TARGET_LABELS)
         dataset = DATASETS.build(dataset_cfg)
         sampler_cfg = cfg.get("sampler") or dict(type="ShuffleSampler")
-        if domain == "target" and "ClassBalanced" in str(sampler_cfg["type"]):
+        if domain == "target" and re.search("ClassBalanced|RareClass", str(sampler_cfg["type"])):
             raise UserError("The target has no labels to balance. Use ShuffleSampler for it.")
         sampler = DATA_SAMPLERS.build(
             sampler_cfg, default_args=dict(dataset=dataset, seed=derive_seed(seed, "order"))

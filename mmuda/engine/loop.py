@@ -224,6 +224,7 @@ class StagedLoop(BaseLoop):
         seed = derive_seed(stage.seed, "network", step)
         _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
         batches = {domain: to_batch(domain, data[domain], self.runner.model) for domain in data}
+        batches = stage.method.views(updater.net, batches, step)
         means: dict[str, list[Tensor]] = defaultdict(list)
         for update in stage.method.updates(updater.net, step / stage.iters):
             with summing_tallies(stage.method):

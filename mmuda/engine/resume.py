@@ -12,7 +12,7 @@ from mmuda.errors import DamagedFileError, UserError
 
 _RECIPE = ("model", "train_cfg", "train_dataloader", "optim_wrapper", "randomness")
 # These change how the run is carried out on a machine, not what it is.
-_FREE = ("pretrained", "num_workers", "data_root", "val_interval", "micro_batch_size")
+_FREE = ("pretrained", "num_workers", "data_root", "val_interval", "micro_batch_size", "cache_dir")
 
 
 def latest_checkpoint(work_dir: Path) -> Path | None:

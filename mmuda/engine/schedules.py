@@ -12,17 +12,24 @@ from mmuda.registry import SCHEDULES
 @SCHEDULES.register_module()
 @dataclass(frozen=True)
 class Poly:
-    """(1 − t/horizon)^power, where the stage ends at `stop_at` of the horizon."""
+    """(1 − t/horizon)^power, where the stage ends at `stop_at` of the horizon.
+
+    Over the first `warmup` of the stage, it is multiplied by a line from 1e-6 to 1.
+    """
 
     power: float = 0.9
     stop_at: float = 1.0
+    warmup: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < self.stop_at <= 1:
             raise ValueError(f"stop_at is a share above 0 and up to 1, not {self.stop_at}")
+        if not 0 <= self.warmup <= 1:
+            raise ValueError(f"warmup is a share of the stage from 0 to 1, not {self.warmup}")
 
     def __call__(self, progress: float) -> float:
-        return (1 - progress * self.stop_at) ** self.power
+        ramp = 1e-6 + (1 - 1e-6) * progress / self.warmup if progress < self.warmup else 1
+        return ramp * (1 - progress * self.stop_at) ** self.power
 
 
 @SCHEDULES.register_module()

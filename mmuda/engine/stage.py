@@ -83,8 +83,7 @@ class Stage:
 
     def parts(self, model: Any) -> dict[str, nn.Module]:
         """The model's parts and the method's own."""
-        own = self.method.named_children()
-        return model.parts() | {name: part for name, part in own if list(part.parameters())}
+        return model.parts() | self.method.own_parts()
 
     def attach(self, model: Any, autocast_type: torch.dtype | None) -> Network:
         """Let the method make its own parts for `model`, and return the network as it sees it."""

@@ -46,6 +46,7 @@ class Updater:
             (update.source, ("source",)),
             (update.target, ("target",)),
             (update.both, ("source", "target")),
+            *((loss, (view,)) for view, loss in update.views.items()),
         ]
         moving = [parameter for part in update.moves for parameter in self.parameters[part]]
         self.net.begin_update("backbone" in update.moves, whole_batches=whole)
@@ -55,8 +56,9 @@ class Updater:
             for loss, domains in losses:
                 if loss is None:
                     continue
-                if not set(domains) <= set(pieces):
-                    raise UserError(f"Step {update.name} reads the target: set uses_target = True.")
+                if absent := set(domains) - set(pieces):
+                    cure = "set uses_target = True" if "target" in absent else "add it in `views`"
+                    raise UserError(f"Step {update.name} reads the {some(absent)}: {cure}.")
                 arguments = list(zip(*(pieces[domain] for domain in domains), strict=True))
                 for key, term in add_gradient(loss, arguments, moving, self.scaler).items():
                     name = key if isinstance(term, Statistic) else f"loss_{key}"

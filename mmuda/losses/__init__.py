@@ -5,7 +5,7 @@ Logits have the class axis at 1 and any trailing axes, so a pixel is just a samp
 
 from mmuda.losses.alda import adversarial_loss, corrected_cross_entropy, trust, unhinged_loss
 from mmuda.losses.cdd import cdd, class_weights
-from mmuda.losses.cross_entropy import IGNORE, cross_entropy
+from mmuda.losses.cross_entropy import IGNORE, cross_entropy, weighted_cross_entropy
 from mmuda.losses.entropy import class_balance, entropy
 from mmuda.losses.reversal import reverse_gradient
 from mmuda.losses.term import Statistic, Term
@@ -24,4 +24,5 @@ __all__ = [
     "reverse_gradient",
     "trust",
     "unhinged_loss",
+    "weighted_cross_entropy",
 ]

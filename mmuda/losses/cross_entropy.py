@@ -18,3 +18,11 @@ def cross_entropy(heads: Sequence[Tensor], labels: Tensor, temperature: float = 
         for logits in heads
     ]
     return Term(torch.stack(totals).sum(), (labels != IGNORE).sum())
+
+
+def weighted_cross_entropy(
+    heads: Sequence[Tensor], labels: Tensor, weights: Tensor, valid: Tensor | None = None
+) -> Term:
+    """The mean is over all valid samples, whatever they weigh and also where labels are IGNORE."""
+    losses = [F.cross_entropy(z, labels, ignore_index=IGNORE, reduction="none") for z in heads]
+    return Term.mean_of(torch.stack(losses).sum(0) * weights, valid)

@@ -2,8 +2,9 @@
 
 from mmuda.methods.alda import ALDA
 from mmuda.methods.base import Method, Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
+from mmuda.methods.batch import Batch, LabelledBatch, WeightedBatch
 from mmuda.methods.bcdm import BCDM
+from mmuda.methods.combined import Combined
 from mmuda.methods.dann import DANN
 from mmuda.methods.network import Network
 from mmuda.methods.output import Output
@@ -15,6 +16,7 @@ __all__ = [
     "BCDM",
     "DANN",
     "Batch",
+    "Combined",
     "LabelledBatch",
     "Method",
     "Network",
@@ -24,4 +26,5 @@ __all__ = [
     "Tally",
     "Terms",
     "Update",
+    "WeightedBatch",
 ]

@@ -1,8 +1,8 @@
 """A method says what to minimise and which parts move. The loop does the rest."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -20,7 +20,8 @@ class Update:
 
     The loop calls `source`, then `target`, once per micro-batch, and back-propagates after each
     call, so only one graph is alive at a time. `both` is for terms that need the two domains at
-    once. Terms are logged as `<name>.loss_<key>`, and statistics as `<name>.<key>`.
+    once, and `views` for the batches that `Method.views` added, by name. Terms are logged as
+    `<name>.loss_<key>`, and statistics as `<name>.<key>`.
     """
 
     name: str
@@ -28,13 +29,14 @@ class Update:
     source: Callable[[LabelledBatch], Terms] | None = None
     target: Callable[[Batch], Terms] | None = None
     both: Callable[[LabelledBatch, Batch], Terms] | None = None
+    views: Mapping[str, Callable[[Any], Terms]] = field(default_factory=dict)
 
 
 class Method(nn.Module):
     """Base class of methods.
 
-    A child module with parameters (a discriminator, say) is a part named as its attribute, with
-    an optimiser of its own. The method's `state_dict` is saved for resuming.
+    A child module with trainable weights (a discriminator, say) is a part named as its attribute,
+    with an optimiser of its own. The method's `state_dict` is saved for resuming.
     """
 
     name: ClassVar[str]  # as its config folder
@@ -54,11 +56,19 @@ class Method(nn.Module):
         """
         return ranks.summed(values)
 
+    def own_parts(self) -> dict[str, nn.Module]:
+        children = self.named_children()
+        return {n: part for n, part in children if any(p.requires_grad for p in part.parameters())}
+
     def build(self, net: Network) -> None:
         """Make the method's own parts and buffers. Called in every run, resumed ones too."""
 
     def start(self, net: Network) -> None:
         """Called once, before the stage's first iteration."""
+
+    def views(self, net: Network, batches: dict[str, Any], step: int) -> dict[str, Any]:
+        """The iteration's batches by name, changed or added to. They are not yet split."""
+        return batches
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         """An iteration's updates; each is applied before the next is asked for.

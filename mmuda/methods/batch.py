@@ -30,3 +30,10 @@ class Batch:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelledBatch(Batch):
     labels: Tensor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WeightedBatch(LabelledBatch):
+    """Some or all of its labels are a model's guesses, each trusted as far as its weight."""
+
+    weights: Tensor

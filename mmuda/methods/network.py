@@ -1,7 +1,7 @@
 """The network as a method sees it: features, heads and logits."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -42,6 +42,7 @@ class Network:
         self._kept: _KeptPass | None = None
         self._joined: tuple[Batch, Batch, Batch] | None = None
         self._is_random = False
+        self._recorded: dict[Batch, Output] | None = None
         self._has_frozen_stages = (
             isinstance(model.backbone, ResNet) and model.backbone.frozen_stages > 0
         )
@@ -69,7 +70,7 @@ class Network:
 
         def part(batch: Batch, rows: slice) -> Output:
             logits = [z[rows] for z in whole.coarse_logits]
-            return Output(self.model, batch, whole.last_features[rows], logits)
+            return self._output(batch, whole.last_features[rows], logits)
 
         return part(source, slice(len(source))), part(target, slice(len(source), None))
 
@@ -95,7 +96,25 @@ class Network:
     def classify(self, features: Features, batch: Batch) -> Output:
         """Run the heads."""
         with self._precision(batch):
-            return Output(self.model, batch, features[-1], self._coarse_logits(features))
+            return self._output(batch, features[-1], self._coarse_logits(features))
+
+    @contextmanager
+    def recording(self) -> Iterator[dict[Batch, Output]]:
+        """Collects the last output for each batch, so that a pass can serve another loss too."""
+        self._recorded = {}
+        try:
+            yield self._recorded
+        finally:
+            self._recorded = None
+
+    def to_pixels(self, images: Tensor) -> Tensor:
+        """Undo the normalisation: 0 is black and 1 is white."""
+        preprocessor = self.model.data_preprocessor
+        return (images * preprocessor.std + preprocessor.mean) / 255
+
+    def from_pixels(self, pixels: Tensor) -> Tensor:
+        preprocessor = self.model.data_preprocessor
+        return (255 * pixels - preprocessor.mean) / preprocessor.std
 
     def compile_with(self, compiler: Callable[[Callable], Callable]) -> None:
         """For the loop. The model itself stays as it is, and so do its checkpoints."""
@@ -109,6 +128,12 @@ class Network:
             self._kept = None
         self._backbone_moves = backbone_moves
         self._may_keep = whole_batches and not self._is_random
+
+    def _output(self, batch: Batch, last_features: Tensor, logits: list[Tensor]) -> Output:
+        output = Output(self.model, batch, last_features, logits)
+        if self._recorded is not None:
+            self._recorded[batch] = output
+        return output
 
     def _join(self, source: Batch, target: Batch) -> Batch:
         """The same object for the same two, so that a kept pass is recognised."""

@@ -33,6 +33,12 @@ class Output:
         ]
 
     @cached_property
+    def mean_logits(self) -> Tensor:
+        """The mean of `logits` over the heads."""
+        mean = torch.stack(self.coarse_logits).mean(0)
+        return self.model.resize_logits(mean, self.batch.images.shape[2:])
+
+    @cached_property
     def cell_logits(self) -> Tensor:
         """The mean of the heads' logits, per cell."""
         size = self.last_features.shape[2:]

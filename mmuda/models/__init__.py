@@ -2,8 +2,10 @@
 
 from mmuda.models.class_heads import MLP, BCDMHead
 from mmuda.models.classifier import Classifier
+from mmuda.models.daformer_head import DAFormerHead
 from mmuda.models.deeplabv2_head import DeepLabV2Head
 from mmuda.models.digit_nets import LeNet, SVHNNet
+from mmuda.models.dinov2 import DINOv2
 from mmuda.models.discriminator import Discriminator
 from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
 from mmuda.models.resnet import ResNet
@@ -15,6 +17,8 @@ __all__ = [
     "BCDMHead",
     "BiDecoderSegmentor",
     "Classifier",
+    "DAFormerHead",
+    "DINOv2",
     "DeepLabV2Head",
     "Discriminator",
     "ImageNormaliser",

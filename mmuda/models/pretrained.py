@@ -1,18 +1,28 @@
-"""Pretrained backbone weights, by Hugging Face hub name or from a file."""
+"""Pretrained backbone weights, by Hugging Face hub name, from a URL or from a file."""
 
 import copy
+import hashlib
 import re
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import urlretrieve
 
+import torch
 from torch import Tensor, nn
 
 from mmuda.errors import UserError
+from mmuda.files import replacing
 from mmuda.models.weights import load_exactly, read_weights_file, tensors_in
 
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
 _HUB_FILE = "model.safetensors"
 _CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
+_CURE = (
+    "Check the name, run `mmuda fetch` where there is a network, or give --pretrained a file or "
+    "`none`."
+)
 
 
 def start_backbone(backbone: nn.Module, source: str | None) -> None:
@@ -30,6 +40,8 @@ def locate(source: str) -> Path:
     path = Path(source).expanduser()
     if path.is_file():
         return path
+    if re.match("https?://", source):
+        return _download(source)
     if path.suffix in _FILE_SUFFIXES or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         raise UserError(
             f"The pretrained weights {source} are neither a file nor a hub name such as "
@@ -44,10 +56,23 @@ def locate(source: str) -> Path:
     except Exception as error:  # the hub's and its HTTP client's errors share no base class
         reason = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"Cannot fetch the pretrained weights {source} from huggingface.co: {reason}\n"
-            "Check the name, run `mmuda fetch` where there is a network, or give --pretrained a "
-            "file or `none`."
+            f"Cannot fetch the pretrained weights {source} from huggingface.co: {reason}\n{_CURE}"
         ) from error
+
+
+def _download(url: str) -> Path:
+    """Once, into torch's cache."""
+    folder = Path(torch.hub.get_dir(), "mmuda", hashlib.sha256(url.encode()).hexdigest()[:16])
+    path = folder / f"weights{Path(urlsplit(url).path).suffix}"
+    if not path.is_file():
+        try:
+            with replacing(path) as scratch:
+                urlretrieve(url, scratch)
+        except (OSError, HTTPException) as error:
+            raise UserError(
+                f"Cannot fetch the pretrained weights {url}: {error}\n{_CURE}"
+            ) from error
+    return path
 
 
 def _backbone_weights(backbone: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,7 +16,7 @@ from mmengine import Config, DefaultScope
 from mmuda.engine.checkpoints import plain
 from mmuda.engine.config import dataset_configs
 from mmuda.errors import blame_config
-from mmuda.registry import DATASETS
+from mmuda.registry import ADDONS, DATASETS, METHODS
 from mmuda.sweeping.plan import method_types
 
 _LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
@@ -40,6 +40,7 @@ class Fingerprints:
         imported = (cfg.get("custom_imports") or {}).get("imports", [])
         names = [imported] if isinstance(imported, str) else imported
         own = [sys.modules[name] for name in names if name in sys.modules]
+        kinds += _types_in(cfg.train_cfg)
         return {"config": _digest(settings), "data": _digest(data), "method": _code([*kinds, *own])}
 
     def _dataset(self, dataset_cfg: Any, root: str) -> str:
@@ -58,6 +59,14 @@ class Fingerprints:
             base = os.path.expanduser(dataset_cfg["data_root"])
             self._datasets[key] = _digest([_files(paths, base), labels])
         return self._datasets[key]
+
+
+def _types_in(node: Any) -> list[type]:
+    """The methods and add-ons that a config names, at any depth."""
+    if not isinstance(node, Mapping):
+        return []
+    kinds = [registry.get(str(node.get("type"))) for registry in (METHODS, ADDONS)]
+    return [*filter(None, kinds), *(kind for child in node.values() for kind in _types_in(child))]
 
 
 def _uses_target(kind: type) -> bool:

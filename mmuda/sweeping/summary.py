@@ -116,9 +116,9 @@ def _recipe(run: Run) -> Any:
     cfg = run.cfg
     stages = [
         {key: value for key, value in stage.items() if key not in ("method", "target_augment")}
-        | {"temperature": stage.method.get("temperature", 1)}
-        | {"source_weight": stage.method.get("source_weight", 1)}
+        | {key: supervised.get(key, 1) for key in ("temperature", "source_weight")}
         for stage in stage_configs(cfg.train_cfg).values()
+        for supervised in [stage.method.get("host") or stage.method]
     ]
     parts = cfg.optim_wrapper.get("parts", {})
     optimisers = dict(cfg.optim_wrapper, parts=[parts.get(name) for name in ("backbone", "heads")])

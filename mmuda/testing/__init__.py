@@ -59,5 +59,5 @@ def _cases(method: _Method, tasks: Sequence[str] | None, folder: Path) -> list[C
         raise UserError(f"No method is registered as {cfg['type']}. Import its module.")
     return [
         Case(f"{cfg['type']}, {task}", kind.__module__, tiny_config(task, cfg, folder / task))
-        for task in tasks or kind.tasks
+        for task in tasks or METHODS.build(cfg).tasks
     ]

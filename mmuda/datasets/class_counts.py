@@ -1,4 +1,4 @@
-"""Which classes each mask of a data set contains, read once and cached."""
+"""How much of each class each sample of a data set has, read once and cached."""
 
 import hashlib
 import os
@@ -17,34 +17,34 @@ from mmuda.datasets.transforms import read_labels
 from mmuda.files import replacing
 
 
-def class_presence(dataset: Any) -> np.ndarray:
-    """A bool matrix, samples × class ids."""
+def class_counts(dataset: Any) -> np.ndarray:
+    """Samples × class ids, and a last column for IGNORE: pixels, or 1 for an image's class."""
     if hasattr(dataset, "labels"):
-        return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]))
-    return ranks.on_first(lambda: _presence_in_masks(dataset))
+        return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]) + 1)
+    return ranks.on_first(lambda: _counts_in_masks(dataset))
 
 
-def _presence_in_masks(dataset: Any) -> np.ndarray:
+def _counts_in_masks(dataset: Any) -> np.ndarray:
     indices = range(len(dataset))
     cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cached = cache_home / "mmuda" / f"class-presence-{_fingerprint(dataset)}.npy"
+    cached = cache_home / "mmuda" / f"class-counts-{_fingerprint(dataset)}.npy"
     if cached.is_file():
         return np.load(cached)
 
     def classes_in(index: int) -> np.ndarray:
         labels = read_labels(dataset.get_data_info(index))
-        return cv2.calcHist([labels], [0], None, [IGNORE], [0, IGNORE]).ravel() > 0
+        return cv2.calcHist([labels], [0], None, [IGNORE + 1], [0, IGNORE + 1]).ravel()
 
     # Threads will do: the decoders release the interpreter's lock.
     with ThreadPoolExecutor() as pool:
         rows = tqdm(pool.map(classes_in, indices), "Reading masks", len(indices), delay=2)
-        presence = np.stack(list(rows))
+        counts = np.stack(list(rows))
     try:
         with replacing(cached) as scratch, scratch.open("wb") as file:
-            np.save(file, presence)
+            np.save(file, counts)
     except OSError as error:
         print_log(f"Class statistics are not cached: {error}. Set XDG_CACHE_HOME.", "current")
-    return presence
+    return counts
 
 
 def _fingerprint(dataset: Any) -> str:

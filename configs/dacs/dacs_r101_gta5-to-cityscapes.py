@@ -1,0 +1,13 @@
+_base_ = "../source_only/source_only_r101_gta5-to-cityscapes_512px.py"
+train_cfg = dict(
+    stage2=dict(
+        method=dict(
+            _delete_=True,
+            type="Combined",
+            name="dacs",
+            host=_base_.supervised,
+            teacher=dict(decay=0.99),
+            addons=dict(mix=dict(type="ClassMix")),
+        )
+    )
+)

@@ -1,0 +1,4 @@
+_base_ = "../daformer/daformer_mit-b0_camvid-day-to-dusk.py"
+train_cfg = dict(
+    stage2=dict(method=dict(name="mic", addons=dict(masked=dict(type="MaskedConsistency"))))
+)

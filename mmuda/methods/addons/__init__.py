@@ -1,0 +1,16 @@
+"""Techniques that `Combined` adds to a method, alone or together."""
+
+from mmuda.methods.addons.base import AddOn
+from mmuda.methods.addons.class_mix import ClassMix
+from mmuda.methods.addons.feature_distance import FeatureDistance
+from mmuda.methods.addons.fourier import FourierStyle, RobustEntropy
+from mmuda.methods.addons.masking import MaskedConsistency
+
+__all__ = [
+    "AddOn",
+    "ClassMix",
+    "FeatureDistance",
+    "FourierStyle",
+    "MaskedConsistency",
+    "RobustEntropy",
+]

@@ -1,0 +1,44 @@
+"""What an add-on may do. Each overrides one or two of these."""
+
+from typing import Any, ClassVar
+
+from torch import nn
+
+from mmuda.losses import Term, weighted_cross_entropy
+from mmuda.methods.batch import Batch, LabelledBatch
+from mmuda.methods.network import Network
+from mmuda.methods.output import Output
+
+
+class AddOn(nn.Module):
+    """`weight` multiplies its loss."""
+
+    tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
+    needs_labels: ClassVar[bool] = False  # if so, `view` is given the teacher's `WeightedBatch`
+    cost: ClassVar[float] = 3  # as `Method.cost`
+
+    def __init__(self, weight: float = 1.0) -> None:
+        super().__init__()
+        self.weight = float(weight)
+
+    def build(self, net: Network) -> None:
+        """As `Method.build`."""
+
+    def start(self, net: Network) -> None:
+        """As `Method.start`."""
+
+    def restyle(self, net: Network, source: LabelledBatch, target: Batch) -> LabelledBatch:
+        """The source batch that the host and the add-ons see."""
+        return source
+
+    def view(self, net: Network, source: LabelledBatch, target: Any) -> Batch | None:
+        """One more batch for the network, on whose output `loss` is taken."""
+        return None
+
+    def loss(self, output: Output, view: Any) -> Term:
+        term = weighted_cross_entropy(output.logits, view.labels, view.weights, view.valid)
+        return self.weight * term
+
+    def source_loss(self, output: Output, batch: LabelledBatch) -> Term | None:
+        """A term on the host's own pass over the source."""
+        return None

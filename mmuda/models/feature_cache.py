@@ -1,0 +1,74 @@
+"""What frozen layers made of each image, found again by the image's content."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mmuda.files import explaining_full_disk, replacing
+
+
+def digest(tensors: Iterable[Tensor], salt: str = "") -> str:
+    hashed = hashlib.sha256(salt.encode())
+    for tensor in tensors:
+        hashed.update(repr((tensor.shape, tensor.dtype)).encode())
+        hashed.update(tensor.detach().contiguous().view(torch.uint8).numpy().data)
+    return hashed.hexdigest()[:32]
+
+
+class FeatureCache:
+    """Gives the same values whether or not it had them: all are rounded to float16.
+
+    Args:
+        megabytes: once so much is held, nothing is added. Evicting would miss throughout an epoch.
+        folder: also keep what is held there, for other runs.
+    """
+
+    def __init__(self, megabytes: float, folder: str | None = None) -> None:
+        self.room = int(megabytes * 2**20)
+        self.folder = Path(folder).expanduser() if folder else None
+        self._held: dict[str, Tensor] = {}
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # a teacher shares its student's
+
+    def features(
+        self, images: Tensor, compute: Callable[[Tensor], Tensor], identity: str, chunk: int
+    ) -> Tensor:
+        """`compute(images)`, where `identity` stands for all else that its result depends on.
+
+        It is always given `chunk` images, since kernels round differently at other batch sizes.
+        """
+        keys = [digest([image], identity) for image in images]
+        found = {key: value for key in keys if (value := self._find(key)) is not None}
+        missing = list({key: row for row, key in enumerate(keys) if key not in found}.values())
+        for start in range(0, len(missing), chunk):
+            rows = missing[start : start + chunk]
+            computed = compute(images[rows + rows[:1] * (chunk - len(rows))])
+            for row, value in zip(rows, computed, strict=False):
+                found[keys[row]] = value.to(torch.float16, copy=True).contiguous()
+                if self._hold(keys[row], found[keys[row]]):
+                    self._write(keys[row])
+        return torch.stack([found[key].to(images.dtype) for key in keys])
+
+    def _find(self, key: str) -> Tensor | None:
+        if key in self._held or not (self.folder and (self.folder / key).is_file()):
+            return self._held.get(key)
+        value = safetensors.torch.load((self.folder / key).read_bytes())["features"]
+        self._hold(key, value)
+        return value
+
+    def _hold(self, key: str, value: Tensor) -> bool:
+        if fits := value.nbytes <= self.room:
+            self._held[key] = value
+            self.room -= value.nbytes
+        return fits
+
+    def _write(self, key: str) -> None:
+        if self.folder:
+            with explaining_full_disk(self.folder), replacing(self.folder / key) as scratch:
+                scratch.write_bytes(safetensors.torch.save({"features": self._held[key]}))
