@@ -28,10 +28,9 @@ class ImageNormaliser(BaseDataPreprocessor):
 class SegDataPreProcessor(stock.SegDataPreProcessor):
     """mmseg's own reorders channels by a list of indices, whose copy to a GPU blocks."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, bgr_to_rgb: bool = False, rgb_to_bgr: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.flips_channels: bool = self.channel_conversion  # type: ignore[has-type]
-        self.channel_conversion = False
+        self.flips_channels = bgr_to_rgb or rgb_to_bgr
 
     def forward(self, data: dict, training: bool = False) -> dict:
         data = self.cast_data(data)
