@@ -1,5 +1,6 @@
 """Every workaround for mmcv, mmengine and mmseg. Nothing heavy is imported at the top."""
 
+import importlib
 import importlib.util
 import logging
 import sys
@@ -138,3 +139,8 @@ def package_versions() -> dict[str, str]:
     """Asks the modules, since forks install the same ones under other distribution names."""
     names = ("mmuda", "torch", "torchvision", "mmseg", "mmengine", "mmcv", "numpy", "cv2", "PIL")
     return {name: str(importlib.import_module(name).__version__) for name in names}
+
+
+def import_formatter() -> None:
+    """mmengine's forks import yapf late, and a rank could read its cache as another writes it."""
+    importlib.import_module("yapf")

@@ -13,6 +13,8 @@ from mmuda.errors import UserError
 
 StrPath = str | os.PathLike[str]
 
+IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
 
 def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
     """Files at any depth whose names end so in any case, relative to `folder` and sorted.

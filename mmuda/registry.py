@@ -18,6 +18,7 @@ DATASETS = _child(
     "mmuda.datasets.benchmarks",
     "mmuda.datasets.class_benchmarks",
     "mmuda.datasets.digits",
+    "mmuda.datasets.folders",
 )
 TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms", "mmuda.datasets.degradations")
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")

@@ -49,11 +49,16 @@ def shrunk(name):
     if cfg.model.backbone.type == "MixVisionTransformer":
         cfg.model.backbone.update(embed_dims=8, num_layers=[1] * 4)
         cfg.model.decode_head.update(in_channels=[8, 16, 40, 64], channels=8)
+    if cfg.model.backbone.type == "DINOv2":
+        trained = min(cfg.model.backbone.get("trained_blocks", 0), 1)
+        cfg.model.backbone.update(width=64, depth=1, trained_blocks=trained)
+        cfg.model.get("neck", {}).update(in_channels=64)
     for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
         cfg[key].num_workers = 0
     _shrink_images(cfg)
     for stage in stage_configs(cfg.train_cfg).values():
         stage.batch_size = 2
+        stage.get("guard", {}).update(probe=2)
     return cfg
 
 

@@ -21,8 +21,9 @@ from mmuda.datasets.degradations import Fog, PoorCamera
 from mmuda.engine.domains import build_stream
 from mmuda.engine.schedules import Poly
 from mmuda.errors import UserError
+from mmuda.losses import class_confusion
 from mmuda.methods import Batch, LabelledBatch, Network, WeightedBatch
-from mmuda.methods.addons import ClassMix, MaskedConsistency
+from mmuda.methods.addons import ClassMix, MaskedConsistency, SpectrumStyle
 from mmuda.methods.addons.distortion import Distortion
 from mmuda.methods.teacher import Teacher
 from mmuda.models import DAFormerHead
@@ -89,6 +90,33 @@ def test_the_blur_is_the_gaussian_and_the_coins_are_per_batch(monkeypatch):
     images = torch.rand(1, 3, 200, 200)
     whole = gaussian_filter(images, 1.15, mode="mirror", radius=9, axes=(2, 3))
     assert_close(Distortion(jitter_chance=0, blur_chance=1)(PIXELS, images), torch.tensor(whole))
+
+
+def test_spectrum_style_undoes_a_change_of_contrast_colour_and_sharpness():
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(1, 3, 48, 64)), (0, 0, 1, 1))
+    image = torch.tensor(0.5 + 0.2 * noise)
+    grey = image.mean(1, keepdim=True)
+
+    def restyled(style, chance=1):
+        source = LabelledBatch(images=image, labels=None)
+        return SpectrumStyle(chance).restyle(PIXELS, source, Batch(images=style)).images
+
+    # A mirror image has the same power in every band, and none of the content.
+    faded = 0.1 + 0.5 * grey + 0.2 * (image - grey)
+    assert_close(restyled(faded.flip(2, 3)), faded, atol=1e-4, rtol=0)
+    blurred = torch.tensor(gaussian_filter(image, (0, 0, 1.5, 1.5), mode="wrap"))
+    assert (restyled(blurred.flip(2, 3)) - blurred).norm() < 0.2 * (image - blurred).norm()
+    assert restyled(faded, chance=0).equal(image)
+
+
+def test_class_confusion_is_the_papers_matrix():
+    logits = torch.randn(6, 4, dtype=torch.float64, requires_grad=True)
+    p = logits.softmax(1)
+    weights = 1 + (p * p.log()).sum(1).detach().exp()
+    matrix = p.T @ torch.diag(6 * weights / weights.sum()) @ p
+    matrix = matrix / matrix.sum(1, keepdim=True)
+    theirs, ours = (matrix.sum() - matrix.trace()) / 4, class_confusion(logits)
+    assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in (ours, theirs)))
 
 
 def test_daformers_head_is_its_equations():

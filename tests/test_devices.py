@@ -147,6 +147,8 @@ def test_the_watch_notices_a_read(device, read):
         ("alda_r18_camvid-day-to-dusk", {}),
         ("mic_mit-b0_camvid-day-to-dusk", {}),
         ("fda_r18_camvid-day-to-dusk", {}),
+        ("default_dinov2-b_gta5-to-cityscapes", {}),
+        ("default_dinov2-b_amazon-to-webcam", {}),
         ("bcdm_r50_amazon-to-webcam", {}),
         ("dann_r18_amazon-to-webcam", {"optim_wrapper.clip_grad.max_norm": 1}),
         ("alda_lenet_usps-to-mnist", {"train_cfg.amp": "float16"}),

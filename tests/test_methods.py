@@ -22,13 +22,16 @@ from mmuda.testing import check_method, check_ranks
 REPOSITORY = Path(__file__).resolve().parents[1]
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
 VARIANTS = [
+    dict(type="Combined", addons=dict(confusion=dict(type="ClassConfusion"))),
     dict(type="BCDM", joint=True, k=1, regulariser="balance"),
     dict(type="ALDA", threshold=0.3, class_thresholds=True, joint=True, hidden=8),
     dict(
         type="Combined",
         host=dict(type="ALDA", hidden=8),
         teacher=dict(threshold=0.3),
-        addons={name: dict(type=name) for name in ("FourierStyle", "MaskedConsistency")},
+        addons={
+            name: dict(type=name) for name in ("FourierStyle", "SpectrumStyle", "MaskedConsistency")
+        },
     ),
     dict(
         type="Combined",

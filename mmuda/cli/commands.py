@@ -20,6 +20,12 @@ def demo(**options: Any) -> None:
     print(f"Picture: {outcome.picture}")
 
 
+def adapt(**options: Any) -> None:
+    from mmuda import adapting
+
+    adapting.adapt(**_runner_options(**options))
+
+
 def train(**options: Any) -> None:
     from mmuda import engine
 

@@ -23,6 +23,7 @@ def build_parser() -> ArgumentParser:
         return subparser
 
     _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
+    _add_adapt(command(commands.adapt, "train the default recipe on your own folders"))
     _add_train(command(commands.train, "run every stage of a config"))
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
     _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
@@ -36,6 +37,21 @@ def _add_demo(parser: ArgumentParser) -> None:
     add("--out", default="work_dirs/demo", metavar="DIR", help="default: %(default)s")
     add("--seed", type=int, default=0, metavar="S", help="of the training runs; default: 0")
     add("--iters", type=int, metavar="N", help="iterations of each run")
+
+
+def _add_adapt(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--source", required=True, metavar="DIR", help="images; to classify, a folder per class")
+    add("--target", required=True, metavar="DIR", help="unlabelled images of your domain")
+    add("--out", required=True, metavar="RUN", help="the work folder")
+    add("--source-masks", metavar="DIR", help="a PNG for each source image, to segment")
+    add("--classes", metavar="FILE", help="one class a line, as for `score`")
+    _add_ignore(parser)
+    add("--val", metavar="DIR", help="labelled target images, which are only scored")
+    add("--val-masks", metavar="DIR", help="their masks")
+    add("--method", choices=["default", "source_only"], default="default", help="or its baseline")
+    _add_training(parser)
+    _add_options(parser)
 
 
 def _add_data_and_options(parser: ArgumentParser) -> None:
@@ -98,6 +114,10 @@ def _add_seed(parser: ArgumentParser) -> None:
 
 def _add_train(parser: ArgumentParser) -> None:
     _add_config(parser)
+    _add_training(parser)
+
+
+def _add_training(parser: ArgumentParser) -> None:
     _add_budget(parser)
     _add_seed(parser)
     add = parser.add_argument
@@ -161,7 +181,12 @@ def _add_score(parser: ArgumentParser) -> None:
         help="one class a line: name, name and mask value, or name and R G B; "
         "or `cityscapes` or `camvid` for their labels as downloaded",
     )
-    add(
+    _add_ignore(parser)
+    add("--json", type=Path, metavar="FILE", help="also write the scores here")
+
+
+def _add_ignore(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--ignore",
         type=int,
         action="append",
@@ -169,7 +194,6 @@ def _add_score(parser: ArgumentParser) -> None:
         metavar="ID",
         help="a label value to leave out; may be repeated",
     )
-    add("--json", type=Path, metavar="FILE", help="also write the scores here")
 
 
 def _key_value(text: str) -> tuple[str, str]:

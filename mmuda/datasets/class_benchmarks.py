@@ -10,10 +10,8 @@ from mmuda.datasets.class_base import ClassDataset, Listing
 from mmuda.datasets.list_files import Entry, read_list
 from mmuda.datasets.locating import find_entry, spelling_key
 from mmuda.errors import UserError, some
-from mmuda.files import list_files
+from mmuda.files import IMAGE_ENDINGS, list_files
 from mmuda.registry import DATASETS
-
-_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
 @DATASETS.register_module()
@@ -28,7 +26,7 @@ class ClassFolders(ClassDataset):
 
     def read_listing(self) -> Listing:
         folder, expected = self.domain_folder(), [self.LAYOUT.format(domain=self.domain)]
-        images = list_files(folder, _ENDINGS)
+        images = list_files(folder, IMAGE_ENDINGS)
         if not images:
             self.refuse(f"has no images in {folder}", expected, folder)
         paths = [str(folder / image) for image in images]
@@ -108,7 +106,7 @@ class ImageCLEF(ClassDataset):
         (letter,) = self.DOMAINS[self.domain]
         folder = find_entry(self.root, letter)
         expected = [f"{letter}/<name>.jpg", f"list/{letter}List.txt"]
-        images = list_files(folder, _ENDINGS)
+        images = list_files(folder, IMAGE_ENDINGS)
         if not images:
             self.refuse(f"has no images in {folder}", expected, self.root)
         if not self.labelled:

@@ -19,12 +19,14 @@ from mmuda.engine.compiling import compiled_run, compiler
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
 from mmuda.engine.exchange import share_buffers, summing_tallies
+from mmuda.engine.guard import Guard
 from mmuda.engine.ledger import Ledger
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
 from mmuda.engine.precision import autocast_type
 from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
 from mmuda.errors import Stopped, UserError, blame_config, some
+from mmuda.methods import Batch, Network
 from mmuda.registry import LOOPS
 from mmuda.seeding import derive_seed, seed_host
 from mmuda.signals import StopRequest
@@ -105,6 +107,10 @@ class StagedLoop(BaseLoop):
         return self.stages[-1].method.name
 
     @property
+    def guards(self) -> dict[str, Guard]:
+        return {stage.name: stage.guard for stage in self.stages if stage.guard}
+
+    @property
     def seconds(self) -> float:
         """Since the run began, without the time between a stop and its resuming."""
         return time.monotonic() - self._started
@@ -118,6 +124,7 @@ class StagedLoop(BaseLoop):
             "optimisers": self.runner.optim_wrapper.states(),
             "scaler": self.scaler.state_dict(),
             "method": self.stage.method.state_dict(),
+            "guards": {name: guard.state_dict() for name, guard in self.guards.items()},
             "history": self.history,
             "seconds": self.seconds,
         }
@@ -144,6 +151,8 @@ class StagedLoop(BaseLoop):
         self._resumed = state
         if state.get("scaler"):
             self.scaler.load_state_dict(state["scaler"])
+        for name, guard in self.guards.items():
+            guard.load_state_dict(state["guards"][name])
         self.history = dict(state["history"])
         self._started -= state["seconds"]
 
@@ -178,11 +187,21 @@ class StagedLoop(BaseLoop):
             if self._reads_terms(step):
                 *earlier, losses = self._ledger.settle()
                 self._log(earlier)
+            if stage.guard and step + 1 == stage.iters:  # before any hook saves these weights
+                self._judge(stage.guard)
             self.runner.call_hook(
                 "after_train_iter", batch_idx=step, data_batch=data, outputs=losses
             )
             self.iter += 1
             self._stop_if_asked()
+
+    def _judge(self, guard: Guard) -> None:
+        model, stage = self.runner.model, self.stage
+        probe: dict[str, list[Batch]] = defaultdict(list)
+        for data in stage.probe(guard.probe):
+            for domain in data:
+                probe[domain] += to_batch(domain, data[domain], model).split(self.micro_batch_size)
+        guard.judge(Network(model, stage.dataset.metainfo["classes"], self.autocast_type), probe)
 
     def _stop_if_asked(self) -> None:
         """All ranks stop here if any has had a signal."""
@@ -199,6 +218,8 @@ class StagedLoop(BaseLoop):
         net = self._nets[stage.name]
         if self.iter == stage.start:
             _seed_all(derive_seed(stage.seed, "start"))
+            if stage.guard:
+                stage.guard.start(runner.model)
             stage.method.start(net)
         else:
             assert self._resumed is not None

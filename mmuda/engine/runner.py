@@ -14,7 +14,12 @@ from mmengine.dist import broadcast, master_only
 from mmengine.runner import Runner
 
 from mmuda import ranks
-from mmuda.compat import is_worth_showing, package_versions, silence_stock_warnings
+from mmuda.compat import (
+    import_formatter,
+    is_worth_showing,
+    package_versions,
+    silence_stock_warnings,
+)
 from mmuda.engine.allocator import keep_freed_memory
 from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.engine.classes import (
@@ -44,6 +49,7 @@ class UDARunner(Runner):
         _refuse_unsupported(cfg)
         join_ranks(cfg)
         kwargs["launcher"] = "pytorch" if ranks.count() > 1 else "none"  # mmengine joins no more
+        ranks.on_first(import_formatter)
         silence_stock_warnings()
         keep_freed_memory()
         for key in LOADERS:

@@ -10,6 +10,7 @@ from torch import nn
 from mmuda import ranks
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
+from mmuda.engine.guard import Guard
 from mmuda.errors import UserError, blame_config, some
 from mmuda.methods import Method, Network
 from mmuda.registry import METHODS, SCHEDULES
@@ -24,6 +25,7 @@ class Stage:
         lr_mult: multiplies every learning rate of `optim_wrapper`.
         schedule: the learning rate's course over the stage; constant if None.
         source_augment, target_augment: pipeline steps that only this stage has.
+        guard: arguments of the `Guard` that judges the stage when it ends.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Stage:
         schedule: dict | None = None,
         source_augment: Sequence[dict] | None = None,
         target_augment: Sequence[dict] | None = None,
+        guard: Mapping[str, Any] | None = None,
     ) -> None:
         if unknown := set(loader_cfg) - {"source", "target", "num_workers"}:
             raise UserError(
@@ -56,6 +59,7 @@ class Stage:
             self.method: Method = METHODS.build(method)
         if not hasattr(self.method, "name"):
             raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
+        self.guard = Guard(**guard) if guard is not None and self.method.uses_target else None
         augments = {"source": source_augment}
         if self.method.uses_target:
             augments["target"] = target_augment
@@ -99,9 +103,16 @@ class Stage:
     def schedule_factor(self, step: int) -> float:
         return self.schedule(step / self.iters) if self.schedule else 1
 
+    def probe(self, images: int) -> Iterator[dict[str, dict]]:
+        """The batches that would follow the stage's last, to at least so many images."""
+        steps = range(self.iters, self.iters + math.ceil(images / self.batch_size))
+        return (data for _, data in self._batches(steps))
+
     def batches(self, first_step: int = 0) -> Iterator[tuple[int, dict[str, dict]]]:
         """Each step from `first_step` on, with every domain's collated samples."""
-        steps = range(first_step, self.iters)
+        return self._batches(range(first_step, self.iters))
+
+    def _batches(self, steps: range) -> Iterator[tuple[int, dict[str, dict]]]:
         loaders = {
             domain: stream.batches(self.batch_size, steps, self.num_workers)
             for domain, stream in self.streams.items()

@@ -84,6 +84,7 @@ def _new_results(runner: UDARunner, overrides: Mapping[str, Any]) -> dict[str, A
         seed=runner.seed,
         iterations=loop.max_iters,
         selected_by="last",
+        guard=next((guard.report for guard in reversed(loop.guards.values())), None),
         global_batch={stage.name: stage.batch_size for stage in loop.stages},
         precision=str(loop.autocast_type or "float32").removeprefix("torch."),
         minutes=round(loop.seconds / 60, 2),

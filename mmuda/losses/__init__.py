@@ -6,7 +6,7 @@ Logits have the class axis at 1 and any trailing axes, so a pixel is just a samp
 from mmuda.losses.alda import adversarial_loss, corrected_cross_entropy, trust, unhinged_loss
 from mmuda.losses.cdd import cdd, class_weights
 from mmuda.losses.cross_entropy import IGNORE, cross_entropy, weighted_cross_entropy
-from mmuda.losses.entropy import class_balance, entropy
+from mmuda.losses.entropy import class_balance, class_confusion, entropy
 from mmuda.losses.reversal import reverse_gradient
 from mmuda.losses.term import Statistic, Term
 
@@ -17,6 +17,7 @@ __all__ = [
     "adversarial_loss",
     "cdd",
     "class_balance",
+    "class_confusion",
     "class_weights",
     "corrected_cross_entropy",
     "cross_entropy",

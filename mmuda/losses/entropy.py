@@ -16,3 +16,11 @@ def class_balance(logits: Tensor, valid: Tensor | None = None) -> Tensor:
     p = logits.softmax(1).movedim(1, -1).flatten(0, -2)
     shares = p.mean(0) if valid is None else (p * valid.view(-1, 1)).sum(0) / valid.sum()
     return -(shares + 1e-6).log().mean()
+
+
+def class_confusion(logits: Tensor) -> Tensor:
+    """MCC: one number, the mean share of a class's probability that it splits with others."""
+    p = logits.softmax(1)
+    certainty = 1 + (-entropy(logits.detach()) * math.log(logits.shape[1])).exp()
+    together = (p * certainty[:, None]).T @ p
+    return 1 - (together.diagonal() / together.sum(1).clamp(min=1e-30)).mean()

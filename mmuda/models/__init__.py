@@ -4,6 +4,7 @@ from mmuda.models.class_heads import MLP, BCDMHead
 from mmuda.models.classifier import Classifier
 from mmuda.models.daformer_head import DAFormerHead
 from mmuda.models.deeplabv2_head import DeepLabV2Head
+from mmuda.models.detail_neck import DetailNeck
 from mmuda.models.digit_nets import LeNet, SVHNNet
 from mmuda.models.dinov2 import DINOv2
 from mmuda.models.discriminator import Discriminator
@@ -20,6 +21,7 @@ __all__ = [
     "DAFormerHead",
     "DINOv2",
     "DeepLabV2Head",
+    "DetailNeck",
     "Discriminator",
     "ImageNormaliser",
     "LeNet",

@@ -11,6 +11,8 @@ from mmuda.engine.config import stage_configs
 from mmuda.sweeping.plan import Run, is_source_only
 from mmuda.sweeping.published import Published, published_score
 
+_OF_THE_METHOD = ("method", "target_augment", "guard")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -30,6 +32,7 @@ class Row:
     scores: dict[int, float]  # by seed
     runs: int
     failures: int
+    fallbacks: int  # runs in which a guard undid some or all of the adaptation
     planned: int
     minutes: float | None
     oracle_best: float | None
@@ -91,6 +94,7 @@ def _row(cell: Cell, baselines: Sequence[Cell]) -> Row:
         scores=scores,
         runs=len(finished),
         failures=sum(outcome.failed for outcome in cell),
+        fallbacks=sum(r["guard"]["verdict"] != "kept" for r in finished if r.get("guard")),
         planned=len(cell),
         minutes=_mean([results.get("minutes") for results in finished]),
         oracle_best=_mean([results.get("oracle_best", {}).get(metric) for results in finished]),
@@ -115,7 +119,7 @@ def _recipe(run: Run) -> Any:
     """Everything that shapes the network, but the method and what only a method uses."""
     cfg = run.cfg
     stages = [
-        {key: value for key, value in stage.items() if key not in ("method", "target_augment")}
+        {key: value for key, value in stage.items() if key not in _OF_THE_METHOD}
         | {key: supervised.get(key, 1) for key in ("temperature", "source_weight")}
         for stage in stage_configs(cfg.train_cfg).values()
         for supervised in [stage.method.get("host") or stage.method]
@@ -146,6 +150,7 @@ def _over_pairs(rows: Sequence[Row]) -> Row:
         scores={seed: mean(row.scores[seed] for row in rows) for seed in seeds},
         runs=sum(row.runs for row in rows),
         failures=sum(row.failures for row in rows),
+        fallbacks=sum(row.fallbacks for row in rows),
         planned=sum(row.planned for row in rows),
         minutes=_mean([row.minutes for row in rows]),
         oracle_best=_mean([row.oracle_best for row in rows]),

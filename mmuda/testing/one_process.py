@@ -54,9 +54,8 @@ def _check_moves(cfg: Config, work_dir: Path) -> None:
     for name, parts in named.items():
         if parts != moved[name]:
             raise AssertionError(f"{name} names {sorted(parts)} but moves {sorted(moved[name])}.")
-    for name, part in stage.method.named_children():
-        trainable = any(parameter.requires_grad for parameter in part.parameters())
-        if trainable and not any(name in parts for parts in named.values()):
+    for name in stage.method.own_parts():
+        if not any(name in parts for parts in named.values()):
             raise AssertionError(f"no update moves {name}. Name it in `moves`, or freeze it.")
 
 

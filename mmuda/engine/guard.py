@@ -1,0 +1,138 @@
+"""Undoing an adaptation that looks harmful, judged without any target label."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmengine import print_log
+from torch import Tensor, nn
+
+from mmuda import ranks
+from mmuda.engine.config import require_count
+from mmuda.losses import IGNORE
+from mmuda.methods import Batch, LabelledBatch, Network
+
+
+class _Predictions(NamedTuple):
+    """Per cell of a probe. A target cell's label is IGNORE."""
+
+    classes: Tensor
+    confidence: Tensor
+    labels: Tensor
+
+
+class Guard:
+    """Compares a stage's last weights with its first, and keeps as much of the change as passes.
+
+    Args:
+        max_overturned: of each class's more confident half of the target, the share that may go
+            to another class; a mean over the classes, so that small ones count.
+        max_source_drop: the share by which the source's mean class accuracy may fall.
+        blends: the shares of the change to try, in this order. If none passes, none is kept.
+        probe: images of each domain to judge by.
+    """
+
+    def __init__(
+        self,
+        max_overturned: float = 0.15,
+        max_source_drop: float = 0.05,
+        blends: Sequence[float] = (1, 0.5),
+        probe: int = 64,
+    ) -> None:
+        require_count("guard.probe", probe)
+        if not all(0 <= share <= 1 for share in (max_overturned, max_source_drop, *blends)):
+            raise ValueError("the guard's limits and blends are shares from 0 to 1")
+        self.limits = {"overturned": max_overturned, "source_drop": max_source_drop}
+        self.blends, self.probe = blends, probe
+        self._first: dict[str, Tensor] = {}
+        self.report: dict[str, Any] | None = None
+
+    def start(self, model: nn.Module) -> None:
+        self._first = {key: value.clone() for key, value in _changing(model).items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"first": self._first, "report": self.report}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._first, self.report = state["first"], state["report"]
+
+    @torch.no_grad()
+    def judge(self, net: Network, probe: Mapping[str, Sequence[Batch]]) -> None:
+        """Leaves the network with the weights that are kept."""
+        weights = _changing(net.model.eval())
+        last = {key: value.clone() for key, value in weights.items()}
+
+        def blend(share: float) -> None:
+            for key, value in weights.items():
+                value.copy_(self._first[key].to(value).lerp(last[key], share))
+
+        def predictions(share: float) -> list[_Predictions]:
+            blend(share)
+            return [_predict(net, probe[domain]) for domain in ("source", "target")]
+
+        old_source, old_target = predictions(0)
+        trials, kept = [], 0.0
+        for share in self.blends:
+            source, target = predictions(share)
+            signals = {
+                "overturned": _overturned(old_target, target),
+                "source_drop": _class_accuracy(old_source) - _class_accuracy(source),
+            }
+            trials.append({"share": share, **signals})
+            if all(signals[name] <= limit for name, limit in self.limits.items()):
+                kept = share
+                break
+        blend(kept)
+        verdict = "kept" if kept == 1 else "blended" if kept else "fell_back"
+        self.report = {"verdict": verdict, "share": kept, "limits": self.limits, "trials": trials}
+        self._first = {}
+        print_log(_explain(self.report), "current", logging.INFO if kept == 1 else logging.WARNING)
+
+
+def _changing(model: nn.Module) -> dict[str, Tensor]:
+    frozen = {name for name, weight in model.named_parameters() if not weight.requires_grad}
+    state = model.state_dict()
+    return {k: v for k, v in state.items() if k not in frozen and v.is_floating_point()}
+
+
+def _predict(net: Network, batches: Sequence[Batch]) -> _Predictions:
+    rows = []
+    for batch in batches:
+        output = net.forward(batch)
+        confidence, classes = output.cell_logits.softmax(1).max(1)
+        labels = torch.full_like(classes, IGNORE)
+        if isinstance(batch, LabelledBatch):
+            labels = output.at_cells(batch.labels)
+        rows.append([cells[output.valid_cells].cpu() for cells in (classes, confidence, labels)])
+    rows = [row for of_rank in ranks.gathered(rows) for row in of_rank]
+    return _Predictions(*map(torch.cat, zip(*rows, strict=True)))
+
+
+def _overturned(old: _Predictions, new: _Predictions) -> float:
+    shares = []
+    for index in old.classes.unique():
+        of_class = old.classes == index
+        sure = of_class & (old.confidence >= old.confidence[of_class].median())
+        shares.append((new.classes[sure] != index).double().mean())
+    return torch.stack(shares).mean().item()
+
+
+def _class_accuracy(source: _Predictions) -> float:
+    present = source.labels[source.labels != IGNORE].unique()
+    hits = [(source.classes[source.labels == index] == index).double().mean() for index in present]
+    return float(sum(hits) / max(len(hits), 1))
+
+
+def _explain(report: Mapping[str, Any]) -> str:
+    outcome = {
+        "kept": "The adapted weights are kept; that does not show that they are better.",
+        "blended": f"Only {report['share']:.0%} of the adaptation is kept.",
+        "fell_back": "Falling back to the weights from before the adaptation.",
+    }[report["verdict"]]
+    findings = (
+        f"{trial['share']:.0%} of the change overturns {trial['overturned']:.1%} of the confident "
+        f"target predictions and costs {100 * trial['source_drop']:.1f} points on the source."
+        for trial in report["trials"]
+    )
+    return " ".join(["Guard:", *findings, outcome])
