@@ -20,7 +20,6 @@ from mmuda.compat import (
     package_versions,
     silence_stock_warnings,
 )
-from mmuda.engine.allocator import keep_freed_memory
 from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.engine.classes import (
     classes_of,
@@ -29,6 +28,7 @@ from mmuda.engine.classes import (
     share_classes,
 )
 from mmuda.engine.config import LOADERS, config_name, dataset_configs
+from mmuda.engine.cpu import tune_process
 from mmuda.engine.exchange import with_fitting_norms
 from mmuda.engine.launch import join_ranks
 from mmuda.engine.optimisers import PartOptimisers
@@ -51,7 +51,7 @@ class UDARunner(Runner):
         kwargs["launcher"] = "pytorch" if ranks.count() > 1 else "none"  # mmengine joins no more
         ranks.on_first(import_formatter)
         silence_stock_warnings()
-        keep_freed_memory()
+        tune_process()
         for key in LOADERS:
             # On copies, so that --data-root still works on the config that the run saves.
             kwargs[key] = copy.deepcopy(kwargs.get(key))

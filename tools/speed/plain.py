@@ -10,8 +10,8 @@ from mmengine.device import get_device
 from torch import Tensor, nn
 
 from mmuda.compat import silence_stock_warnings
-from mmuda.engine.allocator import keep_freed_memory
 from mmuda.engine.config import stage_configs
+from mmuda.engine.cpu import tune_process
 from mmuda.errors import UserError, some
 from mmuda.methods import Network
 from mmuda.registry import METHODS, MODELS
@@ -49,9 +49,9 @@ def time_plain(
 
 
 def _set_up(cfg: Config, shapes: Mapping[str, list[int]], tuned: bool) -> Rig:
-    """Unless `tuned`, with mmseg's ResNet and the default layout, optimisers and allocator."""
+    """Unless `tuned`, with mmseg's ResNet and the default layout, optimisers and CPU settings."""
     if tuned:
-        keep_freed_memory()
+        tune_process()
     else:
         cfg.model.channels_last = False
         if cfg.model.backbone.type in ("ResNet", "ResNetV1c", "ResNetV1d"):
