@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from PIL import Image
 
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
+from mmuda.startup import uncollected
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -25,6 +27,14 @@ def python(*arguments):
 def test_help_imports_nothing_heavy():
     code = "import sys, mmuda.cli; mmuda.cli.build_parser().print_help(); print(*sys.modules)"
     assert not {"torch", "mmengine", "mmseg", "numpy"} & set(python("-c", code).split())
+
+
+def test_the_collector_rests_during_imports_alone():
+    assert gc.isenabled() and gc.get_freeze_count() > 100_000, "after the engine's import"
+    with pytest.raises(ImportError), uncollected():
+        assert not gc.isenabled()
+        raise ImportError
+    assert gc.isenabled()
 
 
 def test_the_three_tools(root):

@@ -1,9 +1,12 @@
 """Training and testing on mmengine's Runner."""
 
-from mmuda.engine.config import load_config
-from mmuda.engine.fetching import fetch
-from mmuda.engine.runner import UDARunner
-from mmuda.engine.testing import test
-from mmuda.engine.training import train
+from mmuda.startup import uncollected
+
+with uncollected():
+    from mmuda.engine.config import load_config
+    from mmuda.engine.fetching import fetch
+    from mmuda.engine.runner import UDARunner
+    from mmuda.engine.testing import test
+    from mmuda.engine.training import train
 
 __all__ = ["UDARunner", "fetch", "load_config", "test", "train"]
