@@ -90,7 +90,7 @@ def test_so_do_they_with_winograd_convolutions(root, case, monkeypatch):
     for limit in ("MIN_CHANNELS", "MIN_TILES", "MIN_FILL"):
         monkeypatch.setattr(winograd, limit, 0)
     spy = Mock(wraps=winograd.winograd_conv)
-    monkeypatch.setattr("mmuda.models.resnet.winograd_conv", spy)
+    monkeypatch.setattr(winograd, "winograd_conv", spy)
     runner, recorder = run(root, options=CASES[case][1])
     assert {call.args[-1] for call in spy.call_args_list} == {1, 2, 4}
     assert literal.largest_difference(runner.model, transcribe(recorder)) < 1e-11

@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from mmuda.losses import class_balance
-from mmuda.models import DeepLabV2Head, products, resnet
+from mmuda.models import DeepLabV2Head, pointwise, products, resnet
 from mmuda.models.deeplabv2_head import fused_logits
 from mmuda.models.winograd import pays_off, winograd_conv
 
@@ -72,10 +72,48 @@ def test_winograd_leaves_other_convolutions_alone(other):
     assert not pays_off(nn.Conv2d(128, 128, **usual | other), inputs)
 
 
+@pytest.mark.parametrize("biased", [True, False])
+def test_a_matrix_product_is_the_pointwise_convolution(biased):
+    inputs = random(2, 3, 4, 5), random(6, 3, 1, 1), random(6)
+    used = inputs if biased else inputs[:2]
+
+    def ours(maps, weight, bias=None):
+        return pointwise.pointwise_conv(maps, weight, bias).relu_()
+
+    assert_close(with_gradients(ours(*used), used), with_gradients(F.conv2d(*used).relu(), used))
+    assert torch.autograd.gradgradcheck(ours, used)
+
+
+@pytest.mark.parametrize(
+    "other", [dict(stride=2), dict(groups=2), dict(padding=1), dict(kernel_size=3)], ids=str
+)
+def test_products_leave_other_convolutions_alone(monkeypatch, other):
+    monkeypatch.setattr(products, "FASTER_LIBRARY", "MKL")
+    inputs = torch.empty(1, 8, 4, 4, memory_format=torch.channels_last)
+    assert pointwise.pays_off(nn.Conv2d(8, 8, 1), inputs)
+    assert not pointwise.pays_off(nn.Conv2d(8, 8, **dict(kernel_size=1) | other), inputs)
+
+
+@pytest.mark.parametrize(
+    ("processor", "capability", "library"),
+    [
+        ("Intel Xeon", "AVX512", "MKL"),
+        ("AMD EPYC", "AVX512", "oneDNN"),
+        ("AMD EPYC", "AVX2", None),
+        ("", "DEFAULT", None),
+    ],
+)
+def test_the_library_follows_the_processor(monkeypatch, processor, capability, library):
+    for backend in (torch.backends.mkl, torch.backends.mkldnn):
+        monkeypatch.setattr(backend, "is_available", lambda: True)
+    assert products.faster_library(processor, capability) == library
+
+
 @pytest.mark.parametrize("name", ["ResNet", "ResNetV1c", "ResNetV1d"])
 @pytest.mark.parametrize("depth", [18, 50])
 @pytest.mark.parametrize("norm_eval", [True, False])
-def test_resnets_equal_mmsegs(name, depth, norm_eval):
+def test_resnets_equal_mmsegs(name, depth, norm_eval, monkeypatch):
+    monkeypatch.setattr(products, "FASTER_LIBRARY", "MKL")
     settings = dict(stem_channels=4, base_channels=4, strides=(1, 2, 1, 1), dilations=(1, 1, 2, 4))
     ours, stock = (
         getattr(package, name)(depth=depth, norm_eval=norm_eval, **settings).double()
@@ -86,7 +124,7 @@ def test_resnets_equal_mmsegs(name, depth, norm_eval):
             for tensor in (module.weight, module.bias, module.running_mean, module.running_var):
                 nn.init.uniform_(tensor, 0.2, 1)
     ours.load_state_dict(stock.state_dict())
-    images, outcomes = random(2, 3, 96, 104), []
+    images, outcomes = random(2, 3, 96, 104).to(memory_format=torch.channels_last), []
     for net in (ours, stock):
         net.train()
         outcomes.append((with_gradients(net(images)[-1], [*net.parameters()]), net.state_dict()))
@@ -113,7 +151,7 @@ def test_fused_heads_equal_separate_ones(size):
     "layout", [torch.clone, lambda x: x.mT.contiguous().mT, lambda x: x[..., :]]
 )
 def test_products_by_onednn_equal_torchs(monkeypatch, stack, sizes, layout):
-    monkeypatch.setattr(products, "_HAS_WIDE_KERNELS", True)
+    monkeypatch.setattr(products, "FASTER_LIBRARY", "oneDNN")
     inputs = [torch.randn(*stack, *sizes[i : i + 2], 2, requires_grad=True) for i in (0, 1)]
     left, right = (layout(x[..., 0]) for x in inputs)
     assert_close(

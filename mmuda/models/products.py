@@ -1,12 +1,27 @@
-"""Matrix products through oneDNN. torch gives them to MKL, which leaves AVX-512 unused on AMD."""
+"""Matrix products by the faster library: torch's choice, MKL, leaves AVX-512 unused on AMD."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_HAS_WIDE_KERNELS = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+def faster_library(cpu_name: str, capability: str) -> str | None:
+    """None where neither is known to be ahead."""
+    if cpu_name.startswith("Intel") and torch.backends.mkl.is_available():
+        return "MKL"
+    if (
+        cpu_name.startswith("AMD")
+        and capability == "AVX512"
+        and torch.backends.mkldnn.is_available()
+    ):
+        return "oneDNN"
+    return None
+
+
+FASTER_LIBRARY = faster_library(
+    getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", ""),  # older torch lacks it
+    torch.backends.cpu.get_cpu_capability(),
 )
 
 
@@ -18,7 +33,7 @@ def is_plain_cpu_pass(inputs: Tensor) -> bool:
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right`, for two matrices or two equally long stacks of them."""
-    if _HAS_WIDE_KERNELS and left.dtype is torch.float32 and is_plain_cpu_pass(left):
+    if FASTER_LIBRARY == "oneDNN" and left.dtype is torch.float32 and is_plain_cpu_pass(left):
         return _Product.apply(left, right)
     return left @ right
 

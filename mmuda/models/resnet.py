@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from mmuda.models.winograd import pays_off, winograd_conv
+from mmuda.models import pointwise, winograd
 from mmuda.registry import MODELS
 
 
@@ -31,8 +31,10 @@ def normed_conv(conv: nn.Module, norm: Any, inputs: Tensor) -> Tensor:
 
 
 def _convolve(conv: nn.Conv2d, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if pays_off(conv, inputs):
-        return winograd_conv(inputs, weight, bias, conv.dilation[0])
+    if pointwise.pays_off(conv, inputs):
+        return pointwise.pointwise_conv(inputs, weight, bias)
+    if winograd.pays_off(conv, inputs):
+        return winograd.winograd_conv(inputs, weight, bias, conv.dilation[0])
     return F.conv2d(inputs, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 
 
