@@ -1,6 +1,5 @@
 """Every workaround for mmcv, mmengine and mmseg. Nothing heavy is imported at the top."""
 
-import importlib
 import importlib.util
 import logging
 import sys

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config, DefaultScope
+from mmengine import Config
 from mmengine.device import get_device
 
 from mmuda import engine
 from mmuda.adapting.data import Folders
+from mmuda.datasets.classes_file import read_classes
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
@@ -65,6 +66,8 @@ def _use_folders(cfg: Config, folders: Folders) -> None:
             cfg[key].dataset = folders.dataset("val", cfg[key].dataset.pipeline)
         else:
             cfg[key] = None
-    with DefaultScope.overwrite_default_scope("mmuda"):
-        source = DATASETS.build({"data_root": ".", **cfg.train_dataloader.source.dataset})
-    (cfg.model.get("decode_head") or cfg.model).num_classes = len(source.metainfo["classes"])
+    if folders.classes:
+        cfg.model.decode_head.num_classes = len(read_classes(folders.classes).names)
+    else:
+        source = DATASETS.build(folders.dataset("source", []))
+        cfg.model.num_classes = len(source.metainfo["classes"])

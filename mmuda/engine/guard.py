@@ -72,7 +72,7 @@ class Guard:
             return [_predict(net, probe[domain]) for domain in ("source", "target")]
 
         old_source, old_target = predictions(0)
-        trials, kept = [], 0.0
+        trials = []
         for share in self.blends:
             source, target = predictions(share)
             signals = {
@@ -83,7 +83,9 @@ class Guard:
             if all(signals[name] <= limit for name, limit in self.limits.items()):
                 kept = share
                 break
-        blend(kept)
+        else:
+            kept = 0.0
+            blend(kept)
         verdict = "kept" if kept == 1 else "blended" if kept else "fell_back"
         self.report = {"verdict": verdict, "share": kept, "limits": self.limits, "trials": trials}
         self._first = {}
