@@ -3,7 +3,15 @@ import pytest
 import torch
 from pytest import approx
 
-from mmuda.losses import Term, cdd, class_balance, class_weights, cross_entropy, entropy
+from mmuda.losses import (
+    Term,
+    cdd,
+    class_balance,
+    class_weights,
+    cross_entropy,
+    entropy,
+    soft_iou_loss,
+)
 
 Z1 = torch.tensor([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]]).double().log()
 Z2 = torch.tensor([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6]]).double().log()
@@ -64,3 +72,17 @@ def test_certain_predictions_stay_finite():
     loss.backward()
     assert loss.isfinite()
     assert logits.grad.isfinite().all()
+
+
+def test_soft_iou_and_its_gradient_class_by_class():
+    logits = torch.randn(2, 4, 5, 6, dtype=torch.float64, generator=torch.manual_seed(0))
+    logits.requires_grad_()
+    labels = torch.tensor([0, 1, 3, 255])[torch.randint(4, (2, 5, 6))]  # class 2 is absent
+    losses = []
+    for index in (0, 1, 3):
+        p, y = logits.softmax(1)[:, index][labels != 255], (labels[labels != 255] == index).double()
+        losses.append(1 - (p * y).sum() / ((p + y - p * y).sum() + 1))
+    ours, expected = soft_iou_loss(logits, labels), sum(losses) / 3
+    assert torch.allclose(ours, expected)
+    assert torch.allclose(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, expected)))
+    assert soft_iou_loss(logits, torch.full_like(labels, 255)) == 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from mmuda.cli.parser import add_recipe_options
+from mmuda.cli.options import add_recipe_options
 from mmuda.files import write_json
 
 COLUMNS = {

@@ -4,6 +4,8 @@ _base_ = [
     "../_base_/schedules/adamw_frozen.py",
     "../_base_/default_runtime.py",
 ]
+supervised = dict(iou_weight=1, coarse=True)
 train_cfg = dict(
-    stage1=dict(iters=800, batch_size=4, lr_mult=2), stage2=dict(iters=200, batch_size=4)
+    stage1=dict(method=supervised, iters=800, batch_size=4, lr_mult=2),
+    stage2=dict(method=supervised, iters=200, batch_size=4),
 )

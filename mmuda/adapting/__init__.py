@@ -1,5 +1,9 @@
-"""`mmuda adapt`: from a user's folders to an adapted model."""
+"""`mmuda check` and `mmuda adapt`: from a user's folders to an adapted model."""
 
-from mmuda.adapting.running import adapt
+from mmuda.startup import uncollected
 
-__all__ = ["adapt"]
+with uncollected():
+    from mmuda.adapting.checking import check
+    from mmuda.adapting.running import adapt
+
+__all__ = ["adapt", "check"]

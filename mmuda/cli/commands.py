@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmuda.compat import parse_option_value
-from mmuda.errors import UserError
+from mmuda.errors import UserError, some
 from mmuda.files import write_json
 
 _Pairs = list[tuple[str, str]]
@@ -26,10 +26,51 @@ def adapt(**options: Any) -> None:
     adapting.adapt(**_runner_options(**options))
 
 
-def train(**options: Any) -> None:
+def check(**options: Any) -> None:
+    from mmuda import adapting
+
+    findings = adapting.check(**_runner_options(**options))
+    print(findings.summary(), flush=True)
+    findings.refuse_problems()
+    print("No problem was found.")
+
+
+def predict(source_run: str, **options: Any) -> None:
+    from mmuda import deploying
+
+    outcome = deploying.predict(source_run, **options)
+    print(f"Predictions for {len(outcome.done)} images are in {options['out']}")
+    if outcome.failures:
+        raise UserError(f"Passed over, for the reasons above: {some(outcome.failures)}")
+
+
+def export(source_run: str, **options: Any) -> None:
+    from mmuda import deploying
+
+    outcome = deploying.export(source_run, **options)
+    print(f"Wrote {some(outcome['files'])}")
+    if "agreement" in outcome:
+        print(
+            f"On {outcome['checked_on']}, {outcome['agreement']:.2%} of its labels are predict's."
+        )
+
+
+def report(**options: Any) -> None:
+    from mmuda.analysis import reporting
+
+    print(f"The report is in {reporting.report(**options)}")
+
+
+def train(select: str | None, **options: Any) -> None:
     from mmuda import engine
 
-    engine.train(**_runner_options(**options))
+    if not select:
+        engine.train(**_runner_options(**options))
+        return
+    from mmuda.assessing.selecting import train_and_select
+
+    results = train_and_select(select, **_runner_options(**options))
+    print(f"By {select}, the run's checkpoint is {results['checkpoint']}.")
 
 
 def test(**options: Any) -> None:
@@ -65,6 +106,8 @@ def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
         axes.setdefault(key, []).extend(_parsed("--grid", key, f"[{text}]"))
     outcome = sweeping.sweep(cfg_options=parse_cfg_options(cfg_options), grid=axes, **options)
     print(f"\n{outcome.markdown}\nThe table is in {Path(options['work_dir'], 'table.md')} and .csv")
+    for group, run in outcome.selected.items():
+        print(f"By {options['select']}, the best run of {group} is {run}")
     return 1 if outcome.failures else 0
 
 

@@ -5,9 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 import mmuda
-from mmuda.cli import commands
-
-_CONFIG = "a config file, or the name of one that comes with mmuda"
+from mmuda.cli import commands, own_data
+from mmuda.cli.options import (
+    CONFIG_HELP,
+    add_budget,
+    add_cfg_options,
+    add_config_and_data,
+    add_data_and_options,
+    add_ignore,
+    add_select,
+    add_training,
+    key_value,
+)
 
 
 def build_parser() -> ArgumentParser:
@@ -23,7 +32,11 @@ def build_parser() -> ArgumentParser:
         return subparser
 
     _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
-    _add_adapt(command(commands.adapt, "train the default recipe on your own folders"))
+    own_data.add_check(command(commands.check, "read every file, and list all problems at once"))
+    own_data.add_adapt(command(commands.adapt, "from your own folders to an adapted model"))
+    own_data.add_predict(command(commands.predict, "label images with a trained model"))
+    own_data.add_export(command(commands.export, "write a model that runs without mmuda"))
+    own_data.add_report(command(commands.report, "compare runs on one HTML page"))
     _add_train(command(commands.train, "run every stage of a config"))
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
     _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
@@ -39,89 +52,18 @@ def _add_demo(parser: ArgumentParser) -> None:
     add("--iters", type=int, metavar="N", help="iterations of each run")
 
 
-def _add_adapt(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--source", required=True, metavar="DIR", help="images; to classify, a folder per class")
-    add("--target", required=True, metavar="DIR", help="unlabelled images of your domain")
-    add("--out", required=True, metavar="RUN", help="the work folder")
-    add("--source-masks", metavar="DIR", help="a PNG for each source image, to segment")
-    add("--classes", metavar="FILE", help="one class a line, as for `score`")
-    _add_ignore(parser)
-    add("--val", metavar="DIR", help="labelled target images, which are only scored")
-    add("--val-masks", metavar="DIR", help="their masks")
-    add("--method", choices=["default", "source_only"], default="default", help="or its baseline")
-    _add_training(parser)
-    _add_options(parser)
-
-
-def _add_data_and_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--data-root", metavar="DIR", help="holds gta5/, office31/, digits/, ...; default: data")
-    _add_options(parser)
-
-
-def _add_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--cfg-options",
-        nargs="+",
-        action="extend",
-        type=_key_value,
-        default=[],
-        metavar="KEY=VALUE",
-        help="change the config, as in train_cfg.stage2.method.k=1",
-    )
-
-
-def _add_config_and_data(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("config", metavar="CONFIG", help=_CONFIG)
-    _add_data_and_options(parser)
-    add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
-
-
 def _add_config(parser: ArgumentParser) -> None:
-    _add_config_and_data(parser)
+    add_config_and_data(parser)
     add = parser.add_argument
     add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none")
     add("--local-rank", "--local_rank", type=int, help=SUPPRESS)
 
 
-def _add_budget(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
-    add(
-        "--batch-size",
-        type=int,
-        metavar="B",
-        help="images per domain over all ranks, in every stage",
-    )
-    add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
-    add("--amp", action="store_true", help="run the network in bfloat16, or else float16")
-    add("--compile", action="store_true", help="train with torch.compile; minutes to start")
-
-
-def add_recipe_options(parser: ArgumentParser) -> None:
-    """The options of `train` that say what is trained, for tools that take them too."""
-    _add_config_and_data(parser)
-    _add_budget(parser)
-    _add_seed(parser)
-
-
-def _add_seed(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, metavar="S", help="default: 0")
-
-
 def _add_train(parser: ArgumentParser) -> None:
     _add_config(parser)
-    _add_training(parser)
-
-
-def _add_training(parser: ArgumentParser) -> None:
-    _add_budget(parser)
-    _add_seed(parser)
-    add = parser.add_argument
-    add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
+    add_training(parser)
+    add_select(parser, "among the run's checkpoints")
 
 
 def _add_sweep(parser: ArgumentParser) -> None:
@@ -134,7 +76,7 @@ def _add_sweep(parser: ArgumentParser) -> None:
         "--grid",
         nargs="+",
         action="extend",
-        type=_key_value,
+        type=key_value,
         default=[],
         metavar="KEY=A,B",
         help="run each of these values of a config key",
@@ -142,8 +84,9 @@ def _add_sweep(parser: ArgumentParser) -> None:
     add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every N-th run, from I")
     add("--oracle-best", action="store_true", help="add the best score seen during each run")
     add("--table-only", action="store_true", help="run nothing; tabulate what is done")
-    _add_data_and_options(parser)
-    _add_budget(parser)
+    add_select(parser, "among the runs of each pair and seed")
+    add_data_and_options(parser)
+    add_budget(parser)
 
 
 def _add_test(parser: ArgumentParser) -> None:
@@ -165,9 +108,9 @@ def _add_test(parser: ArgumentParser) -> None:
 
 def _add_fetch(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("config", metavar="CONFIG", help=_CONFIG)
+    add("config", metavar="CONFIG", help=CONFIG_HELP)
     add("--pretrained", metavar="NAME", help="these weights instead of the config's")
-    _add_options(parser)
+    add_cfg_options(parser)
 
 
 def _add_score(parser: ArgumentParser) -> None:
@@ -181,26 +124,8 @@ def _add_score(parser: ArgumentParser) -> None:
         help="one class a line: name, name and mask value, or name and R G B; "
         "or `cityscapes` or `camvid` for their labels as downloaded",
     )
-    _add_ignore(parser)
+    add_ignore(parser)
     add("--json", type=Path, metavar="FILE", help="also write the scores here")
-
-
-def _add_ignore(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--ignore",
-        type=int,
-        action="append",
-        default=[],
-        metavar="ID",
-        help="a label value to leave out; may be repeated",
-    )
-
-
-def _key_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")
-    return key, value
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -12,6 +12,8 @@ from mmuda.datasets.locating import find_entry, full_domain_name, refuse_layout,
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
 
+MAX_IMAGE_CLASSES = 20_000
+
 
 class Listing(NamedTuple):
     """A split's images; if labels are wanted, also each one's class and all classes, by name."""
@@ -55,6 +57,11 @@ class ClassDataset(Dataset):
         listing = self.read_listing()
         self.paths = listing.paths
         self.metainfo = {"classes": list(classes or listing.classes)}
+        if len(listing.classes) > MAX_IMAGE_CLASSES:
+            raise UserError(
+                f"{self.domain} in {self.root} has {len(listing.classes)} classes, and the limit "
+                f"is {MAX_IMAGE_CLASSES}. Check that its labels are classes, and not names."
+            )
         if self.labelled:
             self.labels = self._number(listing.names, self.metainfo["classes"])
 

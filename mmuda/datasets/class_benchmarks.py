@@ -7,7 +7,7 @@ from typing import ClassVar
 from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
-from mmuda.datasets.list_files import Entry, read_list
+from mmuda.datasets.list_files import Entry, class_number, read_list
 from mmuda.datasets.locating import find_entry, spelling_key
 from mmuda.errors import UserError, some
 from mmuda.files import IMAGE_ENDINGS, list_files
@@ -118,14 +118,14 @@ class ImageCLEF(ClassDataset):
         if file is None:
             self.refuse("has no list of labels", expected, self.root)
         entries, classes = read_list(file), self.CLASSES.split()
-        names = dict(enumerate(classes))
-        if wrong := next((entry for entry in entries if entry.label not in names), None):
+        if wrong := next((e for e in entries if class_number(e, file) >= len(classes)), None):
             raise UserError(
                 f"{file}, line {wrong.line}: classes run from 0 to 11, not {wrong.label}."
             )
         paths = [folder / entry.path.name for entry in entries]  # lists have their author's paths
         _require_listed_images(paths, entries, file)
-        return Listing(list(map(str, paths)), [classes[e.label or 0] for e in entries], classes)
+        names = [classes[class_number(entry, file)] for entry in entries]
+        return Listing(list(map(str, paths)), names, classes)
 
 
 @DATASETS.register_module()
@@ -179,11 +179,11 @@ class DomainNet(ClassDataset):
 def _class_names(entries: Sequence[Entry], file: Path) -> dict[int, str]:
     names: dict[int, str] = {}
     labels: dict[str, int] = {}
-    for line, path, listed in entries:
-        name, label = path.parent.name, listed or 0
+    for entry in entries:
+        name, label = entry.path.parent.name, class_number(entry, file)
         if names.setdefault(label, name) != name or labels.setdefault(name, label) != label:
             raise UserError(
-                f"{file}, line {line}: the class {label} and the folder {name} each go with "
+                f"{file}, line {entry.line}: the class {label} and the folder {name} each go with "
                 "another on an earlier line. Use the list as downloaded."
             )
     return names

@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 from mmengine import print_log
+from torch.utils.data import Subset
 from tqdm import tqdm
 
 from mmuda import ranks
@@ -19,6 +20,8 @@ from mmuda.files import replacing
 
 def class_counts(dataset: Any) -> np.ndarray:
     """Samples × class ids, and a last column for IGNORE: pixels, or 1 for an image's class."""
+    if isinstance(dataset, Subset):
+        return class_counts(dataset.dataset)[dataset.indices]
     if hasattr(dataset, "labels"):
         return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]) + 1)
     return ranks.on_first(lambda: _counts_in_masks(dataset))

@@ -44,7 +44,7 @@ class ClassList:
         return MaskFormat({IGNORE: IGNORE} | claimed | dict.fromkeys(ignore, IGNORE))
 
 
-def read_classes(path: Path) -> ClassList:
+def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
     """One class a line: `name`, `name value` or `name R G B`; or a table with a header row."""
     text = read_text(path, "classes file")
     lines = {
@@ -55,7 +55,7 @@ def read_classes(path: Path) -> ClassList:
     rows = _table_rows(path, lines)
     if rows is None:
         rows = _plain_rows(path, lines)
-    _check(path, rows)
+    _check(path, rows, most)
     names = [row.name for row in rows]
     if len(rows[0].numbers) == 3:
         return ClassList(names, colours=[(r, g, b) for _, _, (r, g, b) in rows])
@@ -148,10 +148,10 @@ def _plain_rows(path: Path, lines: dict[int, str]) -> list[_Row]:
     return [_Row(number, line.strip().strip(',;"'), ()) for number, line in lines.items()]
 
 
-def _check(path: Path, rows: list[_Row]) -> None:
-    if not 2 <= len(rows) <= MAX_CLASSES:
+def _check(path: Path, rows: list[_Row], most: int) -> None:
+    if not 2 <= len(rows) <= most:
         raise UserError(
-            f"{path} lists {len(rows)} classes. List 2 to {MAX_CLASSES}, one a line, "
+            f"{path} lists {len(rows)} classes. List 2 to {most}, one a line, "
             "the background included."
         )
     for line, name, numbers in rows:

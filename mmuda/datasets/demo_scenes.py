@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mmuda.datasets.images import write_png
 from mmuda.datasets.label_sets import DEMO
-from mmuda.datasets.masks import write_mask
 
 FOLDER = "demo_streets"
 HEIGHT, WIDTH = 64, 96
@@ -36,7 +36,7 @@ def write_scenes(data_root: Path, counts: Mapping[tuple[str, str], int] = COUNTS
             image, mask = draw_scene(rng, hazy=look == "hazy")
             Image.fromarray(image).save(folder / "images" / f"{index:04}.png")
             if (look, split) != ("hazy", "train"):
-                write_mask(folder / "labels" / f"{index:04}.png", mask)
+                write_png(folder / "labels" / f"{index:04}.png", mask)
 
 
 def draw_scene(rng: np.random.Generator, hazy: bool) -> tuple[np.ndarray, np.ndarray]:

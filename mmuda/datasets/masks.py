@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from mmuda.datasets.images import decode_unchanged, open_upright
 from mmuda.errors import UserError, some
 from mmuda.files import StrPath
 
@@ -37,14 +37,18 @@ class MaskFormat:
 
     def read(self, path: StrPath) -> np.ndarray:
         """H×W uint8 class ids, with IGNORE where there is no label."""
+        image, is_deep = _open(path)
         if self.colours:
-            return _colours_to_ids(path, self.colours)
-        raw = _read_red_16_bit(path) if self.red_16_bit else read_values(path)
+            return _colours_to_ids(path, image, self.colours)
+        if image.mode == "P" and not self.ignore_others and self._means_its_greys(path, image):
+            image = image.convert("L")
+        raw = _red_16_bit(path) if self.red_16_bit else _values(path, image, is_deep)
         ids = cv2.LUT(raw, self._table[:256]) if raw.dtype == np.uint8 else self._table[raw]
         if ids.min() == _UNKNOWN:
             raise UserError(
                 f"{path} has the value {some(np.unique(raw[ids == _UNKNOWN]))}, which is neither "
-                f"a class nor ignored. Known values: {some(sorted(self.values), 25)}."
+                f"a class nor ignored. Known values: {some(sorted(self.values), 25)}. Give it a "
+                "class in the classes file, or pass it to --ignore."
             )
         return ids.astype(np.uint8)
 
@@ -54,21 +58,51 @@ class MaskFormat:
         table[list(self.values)] = list(self.values.values())
         return table
 
+    def _means_its_greys(self, path: StrPath, image: Image.Image) -> bool:
+        """PNG optimisers turn a grey mask into a palette of its greys, with new indices."""
+        indices = np.flatnonzero(image.histogram())
+        palette = np.resize(image.getpalette() or [0], (256, 3))[indices]
+        by_index, by_grey = self._table[indices], self._table[palette[:, 0]]
+        if np.ptp(palette, axis=1).any() or _UNKNOWN in by_grey or len({*by_grey}) < len(indices):
+            return False
+        if _UNKNOWN in by_index:
+            return True
+        if (by_grey != by_index)[by_grey != IGNORE].any():
+            raise UserError(
+                f"{path} has the palette indices {some(indices)} for the greys "
+                f"{some(palette[:, 0])}, and either could be the classes. Save it as a grey PNG."
+            )
+        return False
+
 
 def read_values(path: StrPath) -> np.ndarray:
     """The numbers stored in a mask: grey levels or palette indices, never palette colours."""
-    image = _open(path)
+    return _values(path, *_open(path))
+
+
+def _open(path: StrPath) -> tuple[Image.Image, bool]:
+    image, is_deep = open_upright(path, "mask")
+    if image.format in ("JPEG", "MPO"):
+        raise UserError(f"{path} is a JPEG, which alters values. Export masks again as PNG.")
+    if image.mode in ("RGBA", "LA"):
+        *colour, alpha = np.moveaxis(np.asarray(image), -1, 0)
+        if np.ptp(alpha) and not np.ptp(colour, axis=(1, 2)).any():
+            raise UserError(f"{path} has its shapes in transparency alone. Save that as grey.")
+    return image, is_deep
+
+
+def _values(path: StrPath, image: Image.Image, is_deep: bool) -> np.ndarray:
+    raw = np.asarray(image)
     if image.mode in ("RGB", "RGBA", "LA"):
-        # Pillow would keep only the high byte of 16-bit channels.
-        channels = _decode_unchanged(path)[..., :3]
+        channels = (decode_unchanged(path) if is_deep else np.asarray(image.convert("RGB")))[
+            ..., :3
+        ]
         if (channels != channels[..., :1]).any():
             raise UserError(
                 f"{path} is a colour image, where a mask of numbers is expected. Use the original "
                 "label files; for masks of your own, list `name R G B` in the classes file."
             )
         raw = channels[..., 0]
-    else:
-        raw = np.asarray(image)
     if raw.dtype == bool:
         return raw.astype(np.uint8)
     if raw.ndim != 2 or raw.dtype.kind == "f" or raw.min() < 0 or raw.max() >= 2**16:
@@ -76,39 +110,15 @@ def read_values(path: StrPath) -> np.ndarray:
     return raw
 
 
-def write_mask(path: Path, ids: np.ndarray) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(ids.astype(np.uint8)).save(path)
-
-
-def _open(path: StrPath) -> Image.Image:
-    try:
-        with Image.open(path) as image:
-            image.load()
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"Cannot read the mask {path}: {error}") from error
-    if image.format in ("JPEG", "MPO"):
-        raise UserError(f"{path} is a JPEG, which alters values. Export masks again as PNG.")
-    return image
-
-
-def _decode_unchanged(path: StrPath) -> np.ndarray:
-    encoded = np.fromfile(path, np.uint8)
-    pixels = cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED) if encoded.size else None
-    if pixels is None:
-        raise UserError(f"Cannot read the mask {path}: it is damaged or not an image.")
-    return pixels
-
-
-def _read_red_16_bit(path: StrPath) -> np.ndarray:
-    pixels = _decode_unchanged(path)
-    if pixels.dtype != np.uint16 or pixels.ndim != 3:
+def _red_16_bit(path: StrPath) -> np.ndarray:
+    pixels = decode_unchanged(path)
+    if pixels.dtype != np.uint16 or pixels.shape[2] < 3:
         raise UserError(f"{path} is not a 16-bit three-channel PNG. Use GT/LABELS as downloaded.")
     return pixels[..., 2]  # OpenCV's order is BGR
 
 
-def _colours_to_ids(path: StrPath, colours: Mapping[Colour, int]) -> np.ndarray:
-    rgb = np.asarray(_open(path).convert("RGB"), np.int32)
+def _colours_to_ids(path: StrPath, image: Image.Image, colours: Mapping[Colour, int]) -> np.ndarray:
+    rgb = np.asarray(image.convert("RGBA"), np.int32)[..., :3]
     packed = rgb @ np.array([2**16, 2**8, 1], np.int32)
     codes, where = np.unique(packed, return_inverse=True)
     found = [(code >> 16, code >> 8 & 255, code & 255) for code in codes.tolist()]

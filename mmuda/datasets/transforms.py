@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import cv2
 import numpy as np
 import torchvision.transforms
 from mmcv.transforms import BaseTransform, LoadAnnotations, LoadImageFromFile
 from PIL import Image
 
 from mmuda.datasets.class_transforms import LoadLabel
+from mmuda.datasets.images import read_image
 from mmuda.datasets.masks import IGNORE, read_values
 from mmuda.errors import UserError
 from mmuda.registry import TRANSFORMS
@@ -16,9 +18,14 @@ from mmuda.registry import TRANSFORMS
 
 @TRANSFORMS.register_module(["LoadImage", "LoadImageFromFile"])
 class LoadImage(LoadImageFromFile):
-    """mmcv's loader, with a plain message for a file that it cannot read."""
+    """Reads as `read_image` does. With its own `color_type` or backend, it is mmcv's loader."""
 
     def transform(self, results: dict) -> dict:
+        stock = (self.color_type, self.imdecode_backend) != ("color", "cv2")
+        if not (stock or self.backend_args or self.file_client_args):
+            image = cv2.cvtColor(read_image(results["img_path"]), cv2.COLOR_RGB2BGR)
+            image = image.astype(np.float32) if self.to_float32 else image
+            return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         try:
             return super().transform(results)
         except Exception as error:  # mmcv asserts, and each decoder has errors of its own
@@ -36,9 +43,12 @@ class LoadMask(BaseTransform):
         height, width = results.get("ori_shape", mask.shape)
         if mask.shape != (height, width):
             if not results.get("mask_size_may_differ"):
+                turned = (
+                    " as its EXIF tag turns it, if any" if mask.shape == (width, height) else ""
+                )
                 raise UserError(
                     f"The mask {results['seg_map_path']} is {mask.shape[1]}×{mask.shape[0]}, but "
-                    f"{results['img_path']} is {width}×{height}. Use files of one size."
+                    f"{results['img_path']} is {width}×{height}{turned}. Use files of one size."
                 )
             mask = np.array(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
         results["gt_seg_map"] = mask

@@ -38,12 +38,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def checkpoints_in(work_dir: Path) -> list[Path]:
     """A work folder's checkpoints, earliest first."""
-    found = {
-        int(match[1]): path
-        for path in work_dir.glob("iter_*.pth")
-        if (match := re.fullmatch(r"iter_(\d+)", path.stem))
-    }
-    return [found[iteration] for iteration in sorted(found)]
+    found = (path for path in work_dir.glob("iter_*.pth") if re.fullmatch(r"iter_\d+", path.stem))
+    return sorted(found, key=iteration_of)
+
+
+def iteration_of(checkpoint: Path) -> int:
+    return int(checkpoint.stem.removeprefix("iter_"))
 
 
 def plain(value: Any) -> Any:

@@ -20,6 +20,7 @@ from mmuda.files import StrPath
 from mmuda.registry import DATASETS
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+_OWN_KEYS = ("data_root", "custom_imports", "compile", "test_pipeline")
 
 
 def configs_folder() -> Path:
@@ -41,7 +42,7 @@ def load_config(config: StrPath | Config, cfg_options: Mapping[str, Any] | None 
 
 
 def merge_options(cfg: Config, cfg_options: Mapping[str, Any] | None) -> None:
-    known = {*cfg, *inspect.signature(Runner).parameters, "data_root", "custom_imports", "compile"}
+    known = {*cfg, *inspect.signature(Runner).parameters, *_OWN_KEYS}
     for key, value in (cfg_options or {}).items():
         if (top := key.partition(".")[0]) not in known:
             raise UserError(f"--cfg-options {key}: the config has no `{top}`.{_hint(top, known)}")

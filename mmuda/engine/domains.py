@@ -8,10 +8,11 @@ from typing import Any
 import torch
 
 from mmuda import ranks
+from mmuda.datasets.holding_out import without_held_out
 from mmuda.datasets.samplers import SeekableSampler
 from mmuda.datasets.stream import Stream
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.engine.config import dataset_configs
+from mmuda.engine.config import dataset_configs, require_count
 from mmuda.engine.pinning import to_device
 from mmuda.errors import UserError, blame_config, some
 from mmuda.methods import Batch, LabelledBatch
@@ -27,8 +28,8 @@ _NO_TARGET_LABELS = (
 def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], seed: int) -> Stream:
     """`augment` goes in before the last step of the pipeline, which packs the sample."""
     with blame_config(f"train_dataloader.{domain}"):
-        if unknown := set(cfg) - {"dataset", "sampler"}:
-            raise ValueError(f"it takes `dataset` and `sampler`, not {some(unknown)}")
+        if unknown := set(cfg) - {"dataset", "sampler", "hold_out"}:
+            raise ValueError(f"it takes `dataset`, `sampler` and `hold_out`, not {some(unknown)}")
         dataset_cfg = copy.deepcopy(cfg["dataset"])
         for leaf in dataset_configs(dataset_cfg):
             *steps, pack = leaf["pipeline"]
@@ -36,6 +37,11 @@ def build_stream(domain: str, cfg: Mapping[str, Any], augment: Sequence[dict], s
             if domain == "target" and any(map(is_label_loader, leaf["pipeline"])):
                 raise UserError(_NO_TARGET_LABELS)
         dataset = DATASETS.build(dataset_cfg)
+        if cfg.get("hold_out"):
+            if domain == "target":
+                raise ValueError("only the source can have `hold_out`")
+            require_count("train_dataloader.source.hold_out", cfg["hold_out"])
+            dataset = without_held_out(dataset, cfg["hold_out"])
         sampler_cfg = cfg.get("sampler") or dict(type="ShuffleSampler")
         if domain == "target" and re.search("ClassBalanced|RareClass", str(sampler_cfg["type"])):
             raise UserError("The target has no labels to balance. Use ShuffleSampler for it.")

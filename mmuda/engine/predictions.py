@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import mmcv
 import numpy as np
 from mmengine.dist import collect_results
 from mmengine.hooks import Hook
 
 from mmuda import ranks
 from mmuda.datasets import label_sets
-from mmuda.datasets.masks import write_mask
+from mmuda.datasets.images import read_image, write_png
+from mmuda.datasets.palettes import overlay
 from mmuda.errors import UserError
 from mmuda.registry import HOOKS
 from mmuda.tables import write_csv
@@ -42,7 +42,7 @@ class PredictionHook(Hook):
     def before_test(self, runner: Any) -> None:
         dataset = runner.test_dataloader.dataset
         classes = list(dataset.metainfo["classes"])
-        self._palette = np.array(dataset.metainfo["palette"], np.uint8)
+        self._palette = dataset.metainfo["palette"]
         self._values = np.arange(len(classes))
         if self.mask_format == "cityscapes":
             if classes != list(label_sets.CITYSCAPES):
@@ -66,11 +66,10 @@ class PredictionHook(Hook):
             predicted = sample.pred_sem_seg.data[0].cpu().numpy()
             name = self._names[sample.img_path]
             if self.mask_dir:
-                write_mask(self.mask_dir / name, self._values[predicted])
+                write_png(self.mask_dir / name, self._values[predicted])
             if self.overlay_dir:
-                painted_bgr = self._palette[predicted][..., ::-1]
-                overlay = mmcv.imread(sample.img_path) // 2 + painted_bgr // 2
-                mmcv.imwrite(overlay, str(self.overlay_dir / name))
+                painted = overlay(read_image(sample.img_path), predicted, self._palette)
+                write_png(self.overlay_dir / name, painted)
 
     def _refuse_writing_into_data(self, infos: list[dict]) -> None:
         data_folders = {

@@ -214,6 +214,7 @@ class UDARunner(Runner):
                 "total_iterations": loop.max_iters,
                 "classes": list(dataset_meta["classes"]),
                 "palette": dataset_meta.get("palette"),
+                "mask_values": dataset_meta.get("mask_values"),
                 "preprocessing": self._preprocessing(),
                 "config": self.cfg.to_dict(),
                 "versions": package_versions(),
@@ -230,9 +231,10 @@ class UDARunner(Runner):
 
     def _preprocessing(self) -> dict[str, Any]:
         datasets = dataset_configs(self.cfg.get("test_dataloader"))
+        pipelines = (dataset.get("pipeline") for dataset in datasets)
         return {
             "data_preprocessor": self.cfg.model.get("data_preprocessor"),
-            "test_pipeline": next((dataset.get("pipeline") for dataset in datasets), None),
+            "test_pipeline": next(pipelines, self.cfg.get("test_pipeline")),
         }
 
 

@@ -12,8 +12,7 @@ from mmuda.engine.config import config_name, dataset_configs, dataset_type
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.results import WORK_DIRS, holds_training_run, write_results
-from mmuda.engine.resume import latest_checkpoint
+from mmuda.engine.results import WORK_DIRS, checkpoint_of, holds_training_run, write_results
 from mmuda.engine.runner import UDARunner
 from mmuda.engine.work_folder import claimed, make_folder
 from mmuda.errors import UserError
@@ -36,7 +35,7 @@ def test(
     launcher: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Score a checkpoint, or a work folder's last one, and return what is in `results.json`.
+    """Score a checkpoint, or a work folder's own, and return what is in `results.json`.
 
     The arguments are the command's options; `mask_format` is `--format`.
     """
@@ -44,7 +43,7 @@ def test(
     if not cfg.get("test_dataloader"):
         raise UserError("The config has no test_dataloader to score.")
     join_ranks(cfg, launcher)
-    weights = ranks.on_first(lambda: _checkpoint_at(Path(checkpoint)))
+    weights = ranks.on_first(lambda: checkpoint_of(Path(checkpoint)))
     if mask_format != "ids" and out is None:
         raise UserError(f"--format {mask_format} needs --out, the folder for the masks.")
     classifies = _task(cfg) == "classification"
@@ -72,13 +71,6 @@ def test(
         return _score(
             UDARunner.from_cfg(cfg), weights, scored_pair, overrides | dict(cfg_options or {})
         )
-
-
-def _checkpoint_at(path: Path) -> Path:
-    weights = latest_checkpoint(path) or path
-    if not weights.is_file():
-        raise UserError(f"{path} is neither a checkpoint nor a work folder that has one.")
-    return weights
 
 
 def _score(

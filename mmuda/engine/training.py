@@ -51,7 +51,7 @@ def train(
     )
     cfg = resolve_config(config, amp=amp, compile=compile, cfg_options=cfg_options, **overrides)
     cfg.resume = resume or cfg.get("resume", False)
-    folder = _choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
+    folder = choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)
 
     join_ranks(cfg, launcher)
@@ -111,7 +111,7 @@ def _scoring(runner: UDARunner) -> dict[str, Any]:
     return scoring
 
 
-def _choose_work_dir(cfg: Config, given: StrPath | None, pair: str | None) -> Path:
+def choose_work_dir(cfg: Config, given: StrPath | None, pair: str | None) -> Path:
     seed = cfg.get("randomness", {}).get("seed")
     default = WORK_DIRS / "_".join(filter(None, (config_name(cfg), pair, seed and f"seed{seed}")))
     return Path(given or cfg.get("work_dir") or default)

@@ -7,6 +7,7 @@ from mmuda.losses.alda import adversarial_loss, corrected_cross_entropy, trust, 
 from mmuda.losses.cdd import cdd, class_weights
 from mmuda.losses.cross_entropy import IGNORE, cross_entropy, weighted_cross_entropy
 from mmuda.losses.entropy import class_balance, class_confusion, entropy
+from mmuda.losses.overlap import soft_iou_loss
 from mmuda.losses.reversal import reverse_gradient
 from mmuda.losses.term import Statistic, Term
 
@@ -23,6 +24,7 @@ __all__ = [
     "cross_entropy",
     "entropy",
     "reverse_gradient",
+    "soft_iou_loss",
     "trust",
     "unhinged_loss",
     "weighted_cross_entropy",

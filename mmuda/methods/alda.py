@@ -5,6 +5,7 @@ https://arxiv.org/abs/2001.01046. In segmentation, each cell of the last feature
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -48,10 +49,9 @@ class ALDA(SourceOnly):
         ramp_target: bool = True,
         class_weight_power: float = 0.0,
         joint: bool = False,
-        temperature: float = 1.0,
-        source_weight: float = 1.0,
+        **supervised: Any,
     ) -> None:
-        super().__init__(temperature, source_weight)
+        super().__init__(**supervised)
         require_choice("adversary", adversary, "correcting", "domain", None)
         require_choice("adversarial_mean", adversarial_mean, "pooled", "sum", "half")
         require_choice("target_loss", target_loss, "unhinged", "cross_entropy", "self_training")

@@ -48,6 +48,11 @@ class Method(nn.Module):
         """Rough work per image of the batch, in forward passes; only the time left rests on it."""
         return 6 if self.uses_target else 3
 
+    @property
+    def new_images(self) -> float:
+        """Altered images per image of the batch, whose frozen features no cache can have."""
+        return 0
+
     @staticmethod
     def over_batch(values: Tensor) -> Tensor:
         """In a loss function: `values` summed over all who share this pass, with no gradient.

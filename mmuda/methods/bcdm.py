@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from torch import Tensor
 
@@ -39,10 +40,9 @@ class BCDM(SourceOnly):
         class_weight_power: float = 0.0,
         copy_first_head: bool = False,
         joint: bool = False,
-        temperature: float = 1.0,
-        source_weight: float = 1.0,
+        **supervised: Any,
     ) -> None:
-        super().__init__(temperature, source_weight)
+        super().__init__(**supervised)
         require_choice("regulariser", regulariser, "entropy", "balance")
         if not isinstance(k, int) or k < 0:
             raise ValueError(f"k is a whole number from 0, not {k!r}")

@@ -55,6 +55,10 @@ class Combined(Method):
     def cost(self) -> float:
         return self.host.cost + self._teaches + sum(a.cost for a in self._addons.values())
 
+    @property
+    def new_images(self) -> float:
+        return sum(addon.new_images for addon in self._addons.values())
+
     def own_parts(self) -> dict[str, nn.Module]:
         return self.host.own_parts()
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -36,10 +37,9 @@ class DANN(SourceOnly):
         hidden: int = 1024,
         ramp: float = 10.0,
         joint: bool = True,
-        temperature: float = 1.0,
-        source_weight: float = 1.0,
+        **supervised: Any,
     ) -> None:
-        super().__init__(temperature, source_weight)
+        super().__init__(**supervised)
         self.weight, self.hidden, self.ramp, self.joint = float(weight), hidden, float(ramp), joint
 
     def build(self, net: Network) -> None:

@@ -51,6 +51,13 @@ class Output:
             return torch.ones_like(self.last_features[:, 0], dtype=torch.bool)
         return self.at_cells(self.batch.valid)
 
+    def coarsely(self, labels: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Each head's logits at their own size, and the labels at those places' centres."""
+        size = self.coarse_logits[0].shape[2:]
+        if size:
+            labels = F.interpolate(labels[:, None].float(), size, mode="nearest-exact")[:, 0].long()
+        return [self.model.resize_logits(z, size) for z in self.coarse_logits], labels
+
     def at_cells(self, values: Tensor) -> Tensor:
         """Labels or a mask, by nearest neighbour."""
         if values.ndim == 1:

@@ -1,10 +1,13 @@
 """Supervised training: the first stage of a recipe, its baseline and its oracle."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from mmuda.losses import cross_entropy
+import torch
+
+from mmuda.losses import Term, cross_entropy, soft_iou_loss
 from mmuda.methods.base import Method, Terms, Update
 from mmuda.methods.batch import LabelledBatch
 from mmuda.methods.network import Network
@@ -19,17 +22,25 @@ class SourceOnly(Method):
     Args:
         temperature: divides the source logits.
         source_weight: multiplies the sum over the heads; 0.5 makes it their mean.
+        iou_weight: of a soft IoU loss on the heads' mean, which helps small classes.
+        coarse: shrink the labels to the logits' size, which is quicker than the reverse.
     """
 
     name: ClassVar[str] = "source_only"
     uses_target: ClassVar[bool] = False
 
-    def __init__(self, temperature: float = 1.0, source_weight: float = 1.0) -> None:
+    def __init__(
+        self,
+        temperature: float = 1.0,
+        source_weight: float = 1.0,
+        iou_weight: float = 0.0,
+        coarse: bool = False,
+    ) -> None:
         super().__init__()
         if temperature <= 0:
             raise ValueError(f"temperature must be above 0, not {temperature}")
-        self.temperature = temperature
-        self.source_weight = float(source_weight)
+        self.temperature, self.coarse = temperature, coarse
+        self.source_weight, self.iou_weight = float(source_weight), float(iou_weight)
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         yield Update("source", ("backbone", "heads"), source=partial(self.source_loss, net))
@@ -38,8 +49,14 @@ class SourceOnly(Method):
         return self.source_terms(net.forward(batch), batch)
 
     def source_terms(self, output: Output, batch: LabelledBatch) -> Terms:
-        loss = cross_entropy(output.logits, batch.labels, self.temperature)
-        return {"src": self.source_weight * loss}
+        logits, labels = (
+            output.coarsely(batch.labels) if self.coarse else (output.logits, batch.labels)
+        )
+        terms = {"src": self.source_weight * cross_entropy(logits, labels, self.temperature)}
+        if self.iou_weight:
+            overlap = soft_iou_loss(torch.stack(logits).mean(0) / self.temperature, labels)
+            terms["iou"] = self.iou_weight * Term(overlap * len(batch), len(batch))
+        return terms
 
 
 @METHODS.register_module()
@@ -47,3 +64,12 @@ class Oracle(SourceOnly):
     """The same training, named for a config whose labelled data is the target's."""
 
     name = "oracle"
+
+
+def supervised_arguments(method: Mapping[str, Any]) -> dict[str, Any]:
+    """What any method's config sets of the source's loss. Its equal baseline needs the same."""
+    host = method.get("host") or method
+    defaults = inspect.signature(SourceOnly).parameters
+    return {
+        key: host[key] for key in defaults if key in host and host[key] != defaults[key].default
+    }

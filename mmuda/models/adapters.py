@@ -22,6 +22,12 @@ def add_adapters(module: nn.Module, rank: int) -> None:
         parametrize.register_parametrization(layer, "weight", change)
 
 
+def merge_adapters(module: nn.Module) -> None:
+    """Leaves plain layers that compute the same."""
+    for layer in [layer for layer in module.modules() if parametrize.is_parametrized(layer)]:
+        parametrize.remove_parametrizations(layer, "weight")
+
+
 def with_adapter_keys(module: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """The plain module's `weights` under the keys of `module`, beside its adapters as they are."""
     weights = weights.copy()

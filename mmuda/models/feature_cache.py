@@ -1,7 +1,10 @@
 """What frozen layers made of each image, found again by the image's content."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +23,25 @@ def digest(tensors: Iterable[Tensor], salt: str = "") -> str:
     return hashed.hexdigest()[:32]
 
 
+@dataclass
+class _Store:
+    held: dict[str, Tensor] = field(default_factory=dict)
+    used: int = 0
+
+
+_shared: ContextVar[_Store | None] = ContextVar("shared", default=None)
+
+
+@contextmanager
+def sharing_features() -> Iterator[None]:
+    """The caches that are made inside it hold one store, and one budget, between them."""
+    token = _shared.set(_shared.get() or _Store())
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
 class FeatureCache:
     """Gives the same values whether or not it had them: all are rounded to float16.
 
@@ -29,9 +51,10 @@ class FeatureCache:
     """
 
     def __init__(self, megabytes: float, folder: str | None = None) -> None:
-        self.room = int(megabytes * 2**20)
+        self.budget = int(megabytes * 2**20)
         self.folder = Path(folder).expanduser() if folder else None
-        self._held: dict[str, Tensor] = {}
+        self._store = _shared.get() or _Store()
+        self._held = self._store.held
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # a teacher shares its student's
@@ -63,9 +86,9 @@ class FeatureCache:
         return value
 
     def _hold(self, key: str, value: Tensor) -> bool:
-        if fits := value.nbytes <= self.room:
+        if fits := self._store.used + value.nbytes <= self.budget:
             self._held[key] = value
-            self.room -= value.nbytes
+            self._store.used += value.nbytes
         return fits
 
     def _write(self, key: str) -> None:

@@ -19,8 +19,8 @@ def faster_library(cpu_name: str, capability: str) -> str | None:
     return None
 
 
-FASTER_LIBRARY = faster_library(
-    getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", ""),  # older torch lacks it
+FASTER_LIBRARY = faster_library(  # older torch has no `get_capabilities`
+    getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name", ""),
     torch.backends.cpu.get_cpu_capability(),
 )
 

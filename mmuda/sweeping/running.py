@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+from mmuda.assessing.selecting import require_score
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.results import WORK_DIRS
 from mmuda.engine.work_folder import make_folder
@@ -19,6 +20,7 @@ from mmuda.signals import StopRequest
 from mmuda.sweeping.fingerprint import Fingerprints
 from mmuda.sweeping.folders import RunFolder
 from mmuda.sweeping.plan import Run, plan
+from mmuda.sweeping.selecting import select_runs
 from mmuda.sweeping.summary import Outcome, Row, summarise
 from mmuda.sweeping.table import write_tables
 
@@ -30,6 +32,7 @@ class SweepOutcome:
     rows: list[Row]
     markdown: str
     failures: dict[Path, str]  # of this call's runs
+    selected: dict[str, Path]  # by pair and seed
 
 
 def sweep(
@@ -42,6 +45,7 @@ def sweep(
     shard: tuple[int, int] = (0, 1),
     oracle_best: bool = False,
     table_only: bool = False,
+    select: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     **train_options: Any,
 ) -> SweepOutcome:
@@ -50,6 +54,7 @@ def sweep(
     The arguments are the command's options; `train_options` are those of `engine.train`.
     """
     require_one_process("sweep")
+    require_score(select or "last")
     index, shards = shard
     if shards < 1 or not 0 <= index <= shards:
         raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
@@ -82,7 +87,10 @@ def sweep(
         for run in runs
     ]
     rows = summarise(outcomes)
-    return SweepOutcome(rows, write_tables(sweep_dir, rows, oracle_best), failures)
+    table = write_tables(sweep_dir, rows, oracle_best)
+    finished = [outcome.run for outcome in outcomes if outcome.results]
+    selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
+    return SweepOutcome(rows, table, failures, selected)
 
 
 def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:

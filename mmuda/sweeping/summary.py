@@ -8,6 +8,7 @@ from typing import Any
 
 from mmuda.engine.checkpoints import plain
 from mmuda.engine.config import stage_configs
+from mmuda.methods.source_only import supervised_arguments
 from mmuda.sweeping.plan import Run, is_source_only
 from mmuda.sweeping.published import Published, published_score
 
@@ -120,9 +121,8 @@ def _recipe(run: Run) -> Any:
     cfg = run.cfg
     stages = [
         {key: value for key, value in stage.items() if key not in _OF_THE_METHOD}
-        | {key: supervised.get(key, 1) for key in ("temperature", "source_weight")}
+        | supervised_arguments(stage.method)
         for stage in stage_configs(cfg.train_cfg).values()
-        for supervised in [stage.method.get("host") or stage.method]
     ]
     parts = cfg.optim_wrapper.get("parts", {})
     optimisers = dict(cfg.optim_wrapper, parts=[parts.get(name) for name in ("backbone", "heads")])

@@ -12,5 +12,6 @@ train_dataloader = dict(
     source=dict(dataset=dict(pipeline=[load, mask, resize(), flip, pack])),
     target=dict(dataset=dict(pipeline=[load, resize(), flip, pack])),
 )
-val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[load, resize(), mask, pack]))
-_base_.tta_pipeline[1].transforms[0] = [resize(364, 280), resize(), resize(588, 448)]
+larger = resize(644, 490)  # smaller patches find thin objects, and need no training at that size
+val_dataloader = test_dataloader = dict(dataset=dict(pipeline=[load, larger, mask, pack]))
+_base_.tta_pipeline[1].transforms[0] = [resize(), resize(560, 420), larger]

@@ -16,6 +16,7 @@ class AddOn(nn.Module):
     tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
     needs_labels: ClassVar[bool] = False  # if so, `view` is given the teacher's `WeightedBatch`
     cost: ClassVar[float] = 3  # as `Method.cost`
+    new_images: float = 0  # as `Method.new_images`
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()

@@ -18,6 +18,7 @@ class FourierStyle(AddOn):
     """Each source image takes a target image's amplitudes up to ⌊beta · shorter side⌋ cycles."""
 
     cost = 0
+    new_images = 1
 
     def __init__(self, beta: float = 0.01) -> None:
         super().__init__()

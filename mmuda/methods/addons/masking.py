@@ -23,6 +23,7 @@ class MaskedConsistency(AddOn):
     """
 
     needs_labels = True
+    new_images = 1
 
     def __init__(
         self, weight: float = 1.0, ratio: float = 0.7, blocks: int = 16, **distortion: float

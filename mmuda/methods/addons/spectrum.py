@@ -26,7 +26,7 @@ class SpectrumStyle(AddOn):
         super().__init__()
         if not 0 <= chance <= 1:
             raise ValueError(f"chance is a probability from 0 to 1, not {chance}")
-        self.chance = chance
+        self.chance = self.new_images = chance
 
     def restyle(self, net: Network, source: LabelledBatch, target: Batch) -> LabelledBatch:
         styles = F.interpolate(target.images, source.images.shape[2:], mode="bilinear")

@@ -1,0 +1,192 @@
+"""`mmuda report`."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from mmuda.analysis import figures, history
+from mmuda.analysis.gallery import gallery
+from mmuda.analysis.page import Html, page, picture, table, tag
+from mmuda.assessing import explain, judge
+from mmuda.assessing.probe import Probe
+from mmuda.deploying.run_data import RunData
+from mmuda.deploying.trained import Trained
+from mmuda.engine.classes import require_same_classes
+from mmuda.engine.results import BASELINE, read_results
+from mmuda.engine.work_folder import make_folder
+from mmuda.errors import UserError
+from mmuda.files import StrPath, explaining_full_disk, replacing
+from mmuda.models.feature_cache import sharing_features
+
+_Probes = Mapping[str, Probe]
+
+
+def report(
+    runs: StrPath | Sequence[StrPath],
+    *,
+    out: StrPath | None = None,
+    data_root: StrPath | None = None,
+) -> Path:
+    """Write the page, by default as `report.html` in the first run, and return its path.
+
+    The verdict is on the first run that is not source-only, against the first that is.
+    """
+    places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    places += [folder for place in places if read_results(folder := place / BASELINE)]
+    # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
+    plain_text = matplotlib.rc_context({"text.parse_math": False})
+    with sharing_features(), plain_text, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        probes = _probes(places, data_root)
+        path = Path(out or next(iter(probes.values())).trained.path.with_name("report.html"))
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise UserError(f"--out {path} must end in .html.")
+        make_folder(path.parent, "--out")
+        text = page("mmuda report", tag("h1", "Did adaptation help?"), *_body(probes))
+    with explaining_full_disk(path), replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+    return path
+
+
+def _probes(places: Sequence[Path], data_root: StrPath | None) -> _Probes:
+    models = {model.path.resolve(): model for model in (Trained(p, cached=True) for p in places)}
+    require_same_classes(**{str(model.path): model.classes for model in models.values()})
+    methods = [model.meta["method"] for model in models.values()]
+    probes = {}
+    for number, (method, model) in enumerate(zip(methods, models.values(), strict=True), 1):
+        name = method if methods.count(method) == 1 else f"{method} ({number})"
+        probes[name] = Probe(model, RunData(model, data_root))
+    for role in ("target", "val"):
+        sets: list[Any] = [getattr(probe.data, role) or () for probe in probes.values()]
+        files = {
+            tuple(os.path.realpath(s.get_data_info(i)["img_path"]) for i in range(len(s)))
+            for s in sets
+        }
+        if len(files) > 1:
+            raise UserError(f"These runs differ in their {role} images. Report on each alone.")
+    return probes
+
+
+def _results(probe: Probe) -> dict[str, Any]:
+    """Those of this very checkpoint."""
+    results = read_results(probe.trained.path.parent)
+    return results if results.get("checkpoint") == probe.trained.path.name else {}
+
+
+def _body(probes: _Probes) -> Iterator[Html]:
+    baselines = [name for name, p in probes.items() if p.trained.meta["method"] == "source_only"]
+    adapted = next((name for name in probes if name not in baselines), next(iter(probes)))
+    baseline = next((name for name in baselines if name != adapted), None)
+    guard = _results(probes[adapted]).get("guard")
+    verdict = judge(probes[adapted], probes[baseline] if baseline else None, guard)
+    yield _verdict(verdict, f"{adapted} against {baseline or 'no source-only run'}")
+
+    probes = {name: probes[name] for name in (*baselines, *probes)}
+    yield _section(
+        "Target images",
+        f"Uncertainty is the entropy of {adapted}, from 0 (dark) to 1 (bright).",
+        *gallery(probes, adapted),
+    )
+    yield from _scores(probes)
+    yield from _training(probes)
+    yield from _analyses(probes)
+    about = [
+        [name, p.trained.path, p.trained.meta["seed"], p.trained.meta["iteration"]]
+        for name, p in probes.items()
+    ]
+    yield _section("Runs", "", table(["run", "checkpoint", "seed", "iteration"], about))
+
+
+def _section(title: str, note: str, *content: Html) -> Html:
+    return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
+
+
+def _figure(title: str, note: str, figure: Any) -> Html:
+    return _section(title, note, picture(figure, title))
+
+
+def _verdict(verdict: Mapping[str, Any], compared: str) -> Html:
+    heading, *sentences = explain(verdict)
+    parts = [
+        tag("h2", heading),
+        tag("p", compared, class_="note"),
+        *(tag("p", s) for s in sentences),
+    ]
+    if images := verdict.get("to_label"):
+        listed = tag("ol", *(tag("li", image) for image in images))
+        parts.append(tag("details", tag("summary", "Images to label"), listed))
+    return tag("section", *parts, id="verdict", class_=verdict["status"].replace(" ", "-"))
+
+
+def _scores(probes: _Probes) -> Iterator[Html]:
+    first = next(iter(probes.values()))
+    if not first.data.val:
+        return
+    metric = "mIoU" if first.trained.task == "segmentation" else "accuracy"
+    columns = [probe.tallies(probe.data.val).scores(metric) for probe in probes.values()]
+    rows: list[list[object]] = [
+        [tag("b", metric), *(tag("b", f"{whole:.1f}") for whole, _ in columns)]
+    ]
+    for index, name in enumerate(first.trained.classes):
+        rows.append([name, *(f"{scores[index]:.1f}".replace("nan", "–") for _, scores in columns)])
+    yield _section(
+        "Scores by class", "In percent, on the labelled target.", table(["", *probes], rows)
+    )
+
+
+def _training(probes: _Probes) -> Iterator[Html]:
+    losses = {name: history.loss_curves(p.trained.path.parent) for name, p in probes.items()}
+    if logged := {name: curves for name, curves in losses.items() if curves}:
+        yield _figure("Loss curves", "Each term before its weight.", figures.lines(logged))
+    curves = {name: history.checkpoint_curves(probe) for name, probe in probes.items()}
+    titles = {"score": "target score, %", "changed": "predictions unlike the final ones, %"}
+    panels = {
+        title: {n: c[key] for n, c in curves.items() if key in c} for key, title in titles.items()
+    }
+    yield _figure(
+        "Convergence",
+        "At the checkpoints that each run kept; default_hooks.checkpoint.snapshots keeps more.",
+        figures.lines({title: lines for title, lines in panels.items() if lines}),
+    )
+    weights = {n: {k: c[k] for k in c if k not in titles} for n, c in curves.items()}
+    if of_alda := {name: lines for name, lines in weights.items() if lines}:
+        yield _figure(
+            "ALDA's weights of pseudo-labels",
+            "The mean ξ. In theory it is ½ for right ones and 0 for wrong ones.",
+            figures.lines(of_alda),
+        )
+
+
+def _analyses(probes: _Probes) -> Iterator[Html]:
+    targets = {name: probe.target for name, probe in probes.items()}
+    first = next(iter(probes.values()))
+    yield _figure(
+        "Confidence", "A confident model may still be wrong.", figures.confidence_histogram(targets)
+    )
+    if paired := {name: samples for name, samples in targets.items() if samples.votes.shape[1] > 1}:
+        yield _figure(
+            "Agreement of the two heads",
+            "For each class of the first head, the shares of the second head's classes.",
+            figures.head_agreement(paired, first.trained.classes),
+        )
+    per_image = len(first.target.features) // len(first.chosen(first.data.target))
+    distances = {
+        name: figures.proxy_a_distance(probe.source.features, probe.target.features, per_image)
+        for name, probe in probes.items()
+    }
+    yield _figure(
+        "Proxy A-distance",
+        "At 2 a linear classifier always tells the domains' features apart, and at 0 it cannot.",
+        figures.bars(distances, "2(1 − 2ε)", 2),
+    )
+    yield _figure(
+        "Singular values",
+        "Of the target's features. A slow fall means that more directions are in use.",
+        figures.singular_values(targets),
+    )
+    domains = {name: (probe.source, probe.target) for name, probe in probes.items()}
+    yield _figure("t-SNE", "The features, by domain.", figures.embedding(domains))

@@ -1,0 +1,9 @@
+"""Judging trained models, with target labels or without."""
+
+from mmuda.startup import uncollected
+
+with uncollected():
+    from mmuda.assessing.selecting import select, select_among
+    from mmuda.assessing.verdict import explain, judge
+
+__all__ = ["explain", "judge", "select", "select_among"]

@@ -1,0 +1,112 @@
+"""Did adaptation help? Only target labels can show that it did."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import entropy
+from sklearn.cluster import KMeans
+
+from mmuda.assessing.probe import Probe, Samples
+from mmuda.errors import some
+from mmuda.evaluation.bootstrap import paired_gain
+
+_TO_LABEL = 20
+_CANDIDATES = {"segmentation": 100, "classification": 1000}
+_LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
+_SOURCE_DROP = 2  # points
+_FEWER_CLASSES = {"the source-only model's": 0.7, "those on the source": 0.4}
+
+
+def judge(
+    adapted: Probe, baseline: Probe | None, guard: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The `verdict` of `results.json`. `guard` is that file's too."""
+    warnings = list(_warnings(adapted, baseline, guard))
+    verdict: dict[str, Any] = {
+        "status": "warning" if warnings else "unverified",
+        "warnings": warnings,
+    }
+    if baseline and (val := adapted.data.val):
+        gain = _gain(adapted, baseline, "val")
+        verdict["gain"] = gain
+        if len(val) >= _LEAST_LABELLED:
+            low, high = gain["interval"]
+            verdict["status"] = (
+                "improved" if low > 0 else "worse" if high < 0 else "no clear change"
+            )
+            return verdict
+    return verdict | {"to_label": varied_images(adapted)}
+
+
+def explain(verdict: Mapping[str, Any]) -> list[str]:
+    """Sentences, the first of which is the verdict itself."""
+    lines = [f"Verdict: {verdict['status']}."]
+    if gain := verdict.get("gain"):
+        low, high = gain["interval"]
+        lines.append(
+            f"On {gain['images']} labelled target images, {gain['metric']} is "
+            f"{gain['adapted']:.1f} against the source-only model's {gain['source_only']:.1f}: "
+            f"{gain['gain']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, over images and "
+            "not over seeds)."
+        )
+        worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
+        lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
+    lines += verdict["warnings"]
+    if "to_label" in verdict:
+        lines.append(
+            "Only labelled target images and a source-only model can show whether adaptation "
+            f"helped. Label the {len(verdict['to_label'])} varied images that are suggested, and "
+            "pass them as --val."
+        )
+    return lines
+
+
+def varied_images(probe: Probe) -> list[str]:
+    """A target image from the middle of each cluster of the model's features."""
+    target, count = probe.data.target, _CANDIDATES[probe.trained.task]
+    chosen = probe.chosen(target, count)
+    if len(chosen) > _TO_LABEL:
+        features = probe.samples(target, count).features
+        means = features.reshape(len(chosen), -1, features.shape[1]).mean(1)
+        distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
+        chosen = [chosen[row] for row in linear_sum_assignment(distances)[0]]
+    return [target.get_data_info(index)["img_path"] for index in chosen]
+
+
+def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:
+    trained = adapted.trained
+    metric = "mIoU"
+    if trained.task == "classification":
+        metric = (trained.stored("val_evaluator") or {}).get("headline", "accuracy")
+    before, after = (probe.tallies(getattr(probe.data, data)) for probe in (baseline, adapted))
+    return paired_gain(before, after, metric, trained.classes)
+
+
+def _warnings(
+    adapted: Probe, baseline: Probe | None, guard: Mapping[str, Any] | None
+) -> Iterator[str]:
+    if guard and guard["verdict"] != "kept":
+        yield f"The guard found the adaptation harmful, and kept {guard['share']:.0%} of it."
+    used = _classes_in_use(adapted.target)
+    references = (baseline.target if baseline else None, adapted.source)
+    for (name, share), samples in zip(_FEWER_CLASSES.items(), references, strict=True):
+        if samples and used < share * (usual := _classes_in_use(samples)):
+            yield (
+                f"Predictions on the target collapse onto a few classes: in effect {used:.1f}, "
+                f"where {name} use {usual:.1f}."
+            )
+            break
+    if baseline and adapted.data.held_out and baseline.data.held_out:
+        change = _gain(adapted, baseline, "held_out")
+        if change["gain"] < -_SOURCE_DROP and change["interval"][1] < 0:
+            yield (
+                f"On held-out source images, {change['metric']} falls from "
+                f"{change['source_only']:.1f} to {change['adapted']:.1f}."
+            )
+
+
+def _classes_in_use(samples: Samples) -> float:
+    """The number of equally common classes that would be as varied."""
+    return float(np.exp(entropy(np.bincount(samples.predicted))))

@@ -1,0 +1,189 @@
+"""`mmuda predict` and `mmuda export`."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import runs
+import torch
+from PIL import Image
+from stand_ins import save
+
+from mmuda import engine
+from mmuda.cli import main
+from mmuda.datasets.images import read_image
+from mmuda.deploying import Trained, export, predict
+from mmuda.deploying.onnx_check import check_onnx
+from mmuda.deploying.predictor import Predictor
+from mmuda.errors import UserError
+
+VAL = "demo_streets/hazy/val/images"
+
+
+def lively(run, image):
+    """Centres the logits, so that a barely trained network predicts many classes."""
+    trained = Trained(run)
+    model, predictor = trained.model, Predictor(trained)
+    checkpoint = torch.load(trained.path, weights_only=True)
+    for name, weight in model.named_parameters():
+        if "parametrizations" in name and "original" not in name:
+            weight.data.normal_(0, 0.05)  # adapters that matter
+    if trained.task == "segmentation":
+        *_, bias = (p for n, p in model.decode_head.named_parameters() if n.endswith("bias"))
+        bias = getattr(getattr(model.decode_head, "conv_seg", None), "bias", bias)
+        bias.data -= predictor.logits(image).mean((1, 2))
+    torch.save(checkpoint | {"state_dict": model.state_dict()}, trained.path)
+    return run
+
+
+@pytest.fixture
+def scene(root):
+    return read_image(min((root / VAL).iterdir()))
+
+
+@pytest.fixture
+def run(root, scene):
+    return lively(runs.train(root), scene)
+
+
+def ids(path):
+    return np.asarray(Image.open(path))
+
+
+def test_predict_gives_what_test_gives_from_the_checkpoint_alone(root, run):
+    engine.test(runs.BCDM, run, data_root=root, out="tested")
+    shutil.copy(run / "iter_4.pth", "alone.pth")
+    done = predict("alone.pth", root / VAL, "out").done
+    assert len(done) == 4
+    for name in (path.with_suffix(".png").name for path in done):
+        assert len(np.unique(ids(f"out/masks/{name}"))) > 2
+        assert (ids(f"out/masks/{name}") == ids(f"tested/{name}")).mean() > 0.999
+        assert ids(f"out/overlays/{name}").shape == (*ids(f"tested/{name}").shape, 3)
+
+
+def test_predict_carries_on_past_a_bad_file(run, scene, capsys):
+    save(Path("in/b/Zoë 1.JPG"), scene[:33, :57])
+    save(Path("in/dot.png"), scene[:1, :1])
+    Path("in/a.png").write_text("not an image")
+    assert main(["predict", str(run), "in", "--out", "out"]) == 2
+    assert "in/a.png" in capsys.readouterr().err
+    assert ids("out/masks/b/Zoë 1.png").shape == (33, 57)
+    assert ids("out/masks/dot.png").shape == (1, 1)
+
+
+def test_predict_spares_a_users_own_masks(run, scene):
+    save(Path("data/images/a.png"), scene)
+    before = save(Path("data/masks/a.png"), scene[..., 0]).read_bytes()
+    with pytest.raises(UserError, match="holds files that are no predictions"):
+        predict(run, "data/images", "data")
+    assert Path("data/masks/a.png").read_bytes() == before
+
+
+@pytest.mark.parametrize("shape", [(40, 48), (41, 200), (333, 97)])
+def test_tiles_cover_the_image_and_bound_the_networks_input(run, shape):
+    predictor, seen = Predictor(Trained(run), tile=(40, 48)), []
+    image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+
+    def strongest_channel(piece):
+        seen.append(piece.shape[:2])
+        return torch.from_numpy(piece).permute(2, 0, 1).float()
+
+    predictor.logits = strongest_channel
+    assert np.array_equal(predictor.segment(image), image.argmax(2))
+    assert set(seen) == {(40, 48)}
+
+
+def test_a_classifiers_table_keeps_names_as_text(root):
+    run = runs.train(root, runs.shrunk("source_only_dinov2-s_amazon-to-webcam"))
+    for name in ("=1+1.png", "a, b.png"):
+        save(Path("in", name), np.full((30, 20, 3), 99))
+    predict(run, "in", "out")
+    with open("out/predictions.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["path"] for row in rows] == ["'=1+1.png", "a, b.png"]
+    assert rows[0]["label"] in Trained(run).classes
+    assert 0 < float(rows[0]["confidence"]) < 1
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        runs.BCDM,
+        "source_only_dinov2-s_camvid-day-to-dusk",
+        "source_only_dinov2-b_gta5-to-cityscapes",
+        "source_only_dinov2-b_amazon-to-webcam",
+        "source_only_lenet_usps-to-mnist",
+    ],
+)
+def test_onnx_gives_what_predict_gives_at_any_size(root, scene, config):
+    cfg = config if config == runs.BCDM else runs.shrunk(config)
+    run = lively(runs.train(root, cfg), scene)
+    export(run, "model.onnx", images=root / VAL)
+    session, trained = onnxruntime.InferenceSession("model.onnx"), Trained(run)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == trained.classes
+    assert b"site-packages" not in Path("model.onnx").read_bytes()
+    for size in ((211, 173), (50, 90)):
+        image = cv2.resize(scene, size)
+        labels, confidence = session.run(None, {"image": np.stack([image] * 3)})
+        if trained.task == "segmentation":
+            expected = Predictor(trained).segment(image)
+            assert len(np.unique(expected)) > 2
+            assert (labels == expected).mean() >= 0.995
+        else:
+            index, probability = Predictor(trained).classify(image)
+            assert labels.tolist() == [index] * 3
+            assert confidence == pytest.approx([probability] * 3, rel=0.01)
+
+
+def test_a_fixed_size_takes_floats_and_a_wrong_file_is_noticed(root, run, scene):
+    export(run, "model.onnx", size=(96, 64))
+    (given,) = onnxruntime.InferenceSession("model.onnx").get_inputs()
+    assert (given.type, given.shape[1:]) == ("tensor(float)", [3, 64, 96])
+    other = Trained(runs.train(root, seed=1))
+    with pytest.raises(UserError, match="agrees with `predict` on"):
+        check_onnx(Path("model.onnx"), other, [scene], (64, 96))
+
+
+STOCK = """
+import importlib.machinery, sys, types
+import numpy as np
+
+class Placeholder(types.ModuleType):
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+sys.modules["mmuda"] = None
+sys.modules["mmcv._ext"] = Placeholder("mmcv._ext")
+sys.modules["mmcv._ext"].__spec__ = importlib.machinery.ModuleSpec("mmcv._ext", None)
+from mmseg.apis import inference_model, init_model
+
+model = init_model("stock/config.py", "stock/model.pth", "cpu")
+logits = inference_model(model, "scene.png").seg_logits.data
+np.savez("stock.npz", logits=logits, classes=model.dataset_meta["classes"])
+"""
+
+
+def test_stock_mmseg_runs_the_export_with_mmuda_absent(root, scene):
+    options = {"model.decode_head.dilations": (1, 2, 3)}
+    run = runs.train(root, options=options)
+    export(run, "stock", format="mmseg")
+    save(Path("scene.png"), scene)
+    subprocess.run([sys.executable, "-c", STOCK], check=True)
+    theirs, trained = np.load("stock.npz"), Trained(run)
+    assert theirs["classes"].tolist() == trained.classes
+    assert np.allclose(theirs["logits"], Predictor(trained).logits(scene), atol=1e-4)
+
+
+def test_a_network_with_no_stock_equivalent_says_so(root):
+    run = runs.train(root, runs.shrunk("source_only_dinov2-s_camvid-day-to-dusk"))
+    with pytest.raises(UserError, match="no stock equivalent: mmsegmentation has no DINOv2"):
+        export(run, "stock", format="mmseg")
+    assert not Path("stock").exists()

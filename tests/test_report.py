@@ -1,0 +1,79 @@
+"""`mmuda report`, as a browser shows it."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import runs
+
+from mmuda.analysis.figures import proxy_a_distance
+from mmuda.analysis.reporting import report
+from mmuda.cli import main
+from mmuda.datasets.benchmarks import DemoStreets
+from mmuda.errors import UserError
+
+NAME = '<b id="x">$\\bad$ & 猫</b>'
+SECTIONS = ["Loss curves", "Convergence", "Confidence", "Agreement of the two heads"]
+SECTIONS += ["Proxy A-distance", "Singular values", "t-SNE"]
+# It runs in a page of its own, since the report allows no script.
+LOOKING = """<iframe src="report.html" width="1200" onload="
+  const page = this.contentDocument, images = [...page.images];
+  document.body.innerText = [
+    'drawn=' + images.filter(image => image.naturalWidth).length + '/' + images.length,
+    'injected=' + page.querySelectorAll('#x, script, link, [src]:not([src^=data])').length,
+    'wide=' + (page.documentElement.scrollWidth > 1200),
+    page.body.innerText].join(' ')
+"></iframe>"""
+
+
+def in_chromium(folder):
+    browser = shutil.which("chromium") or pytest.skip("no chromium")
+    (folder / "looking.html").write_text(LOOKING)
+    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--dump-dom"]
+    flags += ["--disable-background-networking", f"--user-data-dir={Path.cwd() / 'profile'}"]
+    address = (folder / "looking.html").resolve().as_uri()
+    return subprocess.run(
+        [browser, *flags, address], capture_output=True, check=True
+    ).stdout.decode()
+
+
+def test_a_segmentors_report_in_chromium(root, monkeypatch):
+    shutil.copytree(root / "demo_streets", "data/demo_streets")
+    monkeypatch.setitem(DemoStreets.METAINFO, "classes", (NAME, *"bcdefg"))
+    image = min(Path("data/demo_streets/hazy/train/images").iterdir())
+    image.rename(image.with_stem('"><img id=x src=y>'))
+    folders = [runs.train("data", config) for config in (runs.BCDM, runs.SOURCE_ONLY)]
+    assert not main(["report", *map(str, folders)])
+    shown = in_chromium(folders[0])
+    assert re.search(r"drawn=(\d\d)/\1 injected=0 wide=false", shown)
+    order = ["Verdict: ", "bcdm against source_only", "Target images", "Scores by class", *SECTIONS]
+    places = [shown.index(title) for title in order]
+    assert places == sorted(places)
+    assert '&lt;b id="x"&gt;$\\bad$ &amp; 猫' in shown
+    assert '"&gt;&lt;img id=x src=y&gt;' in shown
+
+
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_classifiers_report_has_aldas_weights(root, labelled):
+    options = {} if labelled else {"val_dataloader": None}
+    run = runs.train(root, runs.shrunk("alda_r18_amazon-to-webcam"), options)
+    text = report(run).read_text("utf-8")
+    assert "weights of pseudo-labels" in text
+    assert ("Scores by class" in text) == labelled
+    assert re.search("Verdict: (unverified|warning)", text)
+
+
+def test_runs_on_other_data_are_not_compared(root):
+    other = runs.train(root, runs.shrunk("source_only_r18_amazon-to-webcam"))
+    with pytest.raises(UserError, match="classes"):
+        report([runs.train(root), other])
+
+
+def test_proxy_a_distance_spans_0_to_2():
+    first, second = np.random.default_rng(0).normal(size=(2, 2000, 3))
+    assert proxy_a_distance(first, second) == pytest.approx(0, abs=0.15)
+    assert proxy_a_distance(first, second + 9) == 2
