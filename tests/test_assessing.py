@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import compare_scores
 import numpy as np
 import pytest
 import runs
@@ -142,6 +143,9 @@ def test_selecting_reads_no_target_label(root):
     tested = engine.test(runs.BCDM, Path("run", results["checkpoint"]), data_root="data")
     assert results["metrics"]["mIoU"] == pytest.approx(tested["metrics"]["mIoU"])
     assert select("run", "last")["checkpoint"] == "iter_4.pth"
+    truth = {name: compare_scores.true_score(Path("run", name)) for name in scores}
+    lost = max(truth.values()) - results["metrics"]["mIoU"]
+    assert compare_scores.losses(Path("run"), ["snd"])["snd"] == pytest.approx(lost, abs=1e-6)
 
     for labels in Path("data").glob("*/hazy/*/labels"):
         shutil.rmtree(labels)
