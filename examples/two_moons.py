@@ -1,4 +1,4 @@
-"""The decision regions of source-only and BCDM on two moons, the target being turned by 30°.
+"""The decision regions of source-only, MCD, SWD and BCDM on two moons; the target is turned by 30°.
 
 It drives the methods without a runner or a config: a `Network`, an `Updater` and two batches.
 """
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mmuda.engine.optimisers import PartOptimisers
 from mmuda.engine.updater import Updater
-from mmuda.methods import BCDM, Batch, LabelledBatch, Method, Network, SourceOnly
+from mmuda.methods import BCDM, MCD, SWD, Batch, LabelledBatch, Method, Network, SourceOnly
 from mmuda.models import Classifier
 
 
@@ -56,13 +56,16 @@ def main() -> None:
         "source": LabelledBatch(images=source, labels=labels),
         "target": Batch(images=target),
     }
-    methods = {"Source only": SourceOnly(), "BCDM": BCDM(alpha=0.3, beta=0, k=1)}
+    methods = {
+        "Source only": SourceOnly(),
+        "MCD": MCD(beta=0, k=1),
+        "SWD": SWD(beta=0, k=1),
+        "BCDM": BCDM(alpha=0.3, beta=0, k=1),
+    }
     x, y = torch.meshgrid(torch.linspace(-2, 2, 300), torch.linspace(-1.5, 1.5, 225), indexing="xy")
 
-    figure = Figure(figsize=(5 * len(methods), 4.6), layout="constrained")
-    for axes, (title, method) in zip(
-        figure.subplots(1, len(methods)), methods.items(), strict=True
-    ):
+    figure = Figure(figsize=(10, 8.6), layout="constrained")
+    for axes, (title, method) in zip(figure.subplots(2, 2).flat, methods.items(), strict=True):
         model = fit(method, batches, arguments.steps, arguments.seed)
         accuracy = 100 * (model(target).argmax(1) == truth).float().mean()
         caption = f"{title}: {accuracy:.1f}% of the target"

@@ -45,7 +45,7 @@ def shrunk(name):
         # With fewer channels, torch's AVX2 kernel for strided 1×1 convolutions corrupts the heap.
         cfg.model.backbone.update(depth=18, stem_channels=8, base_channels=8)
         if "decode_head" in cfg.model:
-            cfg.model.decode_head.in_channels = 8 * 2 ** cfg.model.backbone.out_indices[0]
+            cfg.model.decode_head.in_channels = 8 * 2 ** cfg.model.backbone.out_indices[-1]
     if cfg.model.backbone.type == "MixVisionTransformer":
         cfg.model.backbone.update(embed_dims=8, num_layers=[1] * 4)
         cfg.model.decode_head.update(in_channels=[8, 16, 40, 64], channels=8)

@@ -125,7 +125,7 @@ def test_classification_with_a_flat_target(root, method):
     ("change", "message"),
     [
         ({"--target": "nowhere"}, "nowhere is not a folder"),
-        ({"--method": "dann"}, "For segmentation, --method is default, source_only, "),
+        ({"--method": "jan"}, "For segmentation, --method is default, source_only, "),
         ({"--backbone": "vgg"}, "--backbone is dinov2-s"),
         ({"--classes": None}, "needs --classes"),
         ({"--source-masks": None}, "add --source-masks"),

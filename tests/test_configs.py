@@ -12,15 +12,18 @@ from mmuda.engine.config import configs_folder, load_config, rescale_iters, ship
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import all_pairs, pair_of
 from mmuda.errors import UserError
-from mmuda.registry import MODELS, SCHEDULES
+from mmuda.methods.source_only import supervised_arguments
+from mmuda.registry import METHODS, MODELS, SCHEDULES
 
 CONFIGS = shipped_configs()
-ADAPTED = [
-    name for name in CONFIGS if re.fullmatch(r"(bcdm|alda|dann)_[^_]+_[^_]+(_jitter|_full)?", name)
-]
+PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full)?", n)]
+COMBINED = [n for n in CONFIGS if re.match("fda|dacs|daformer|mic|default", n)]
+RIVALS = [n for n in CONFIGS if n not in COMBINED and not re.match("source_|oracle|bcdm|alda", n)]
+# These differ from a config that is trained only in their baseline, which is trained too.
+REPEATS = [n for n in RIVALS if re.search("_r50_(?!amazon)|_r18_amazon", n)]
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in REPEATS])
 def test_every_config_trains_and_scores(root, name):
     results = engine.train(runs.shrunk(name), data_root=root, iters=2)
     assert results["method"] == CONFIGS[name].parent.name
@@ -85,23 +88,28 @@ def test_the_released_digit_schedule_halves_at_every_sixth_epoch():
             assert schedule(((epoch - 3) * 937 + step) / (48 * 937)) == 0.5 ** (epoch // 6)
 
 
-@pytest.mark.parametrize("name", ADAPTED)
+@pytest.mark.parametrize("name", PAPERS + RIVALS)
 def test_the_baseline_differs_only_in_its_method(name):
     adapted = load_config(name).to_dict()
-    twin = "source_only_" + name.partition("_")[2]
-    if name.startswith("bcdm") and f"{twin}_bcdm-recipe" in CONFIGS:
+    twin = name.replace(CONFIGS[name].parent.name, "source_only", 1)
+    twin = re.sub("_(entropy|swd|cdd|multi-level)$", "", twin)
+    if not name.startswith("alda") and f"{twin}_bcdm-recipe" in CONFIGS:
         twin += "_bcdm-recipe"
     baseline = load_config(twin).to_dict()
     for cfg in (adapted, baseline):
-        cfg["optim_wrapper"].setdefault("parts", {}).pop("discriminator", None)
+        parts = cfg["optim_wrapper"].pop("parts", {})
+        cfg["parts"] = [parts.get("backbone"), parts.get("heads")]
+        if name.endswith("multi-level"):
+            cfg["model"]["backbone"]["out_indices"] = cfg["model"]["backbone"]["out_indices"][-1]
+        if re.match("(adda|tat)_r50", name):  # they need a first stage
+            cfg["iters"] = sum(cfg["train_cfg"][s].pop("iters") for s in ("stage1", "stage2"))
     ours, theirs = (cfg["train_cfg"]["stage2"].pop("method") for cfg in (adapted, baseline))
-    assert adapted == baseline
-    assert all(ours.get(key) == theirs.get(key) for key in ("temperature", "source_weight"))
+    assert {key: adapted[key] for key in baseline} == baseline
+    assert supervised_arguments(ours) == supervised_arguments(theirs)
+    assert METHODS.build(ours).name == CONFIGS[name].parent.name
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in CONFIGS if re.match("fda|dacs|daformer|mic|default", n)]
-)
+@pytest.mark.parametrize("name", COMBINED)
 def test_a_combined_method_has_an_equal_baseline(name):
     twin = "source_only_" + name.partition("_")[2]
     twin = next((twin + end for end in ("_512px", "_jitter") if twin + end in CONFIGS), twin)
@@ -113,7 +121,7 @@ def test_a_combined_method_has_an_equal_baseline(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ADAPTED if re.match("bcdm_r101.*(city|acdc)", name)]
+    "name", [name for name in PAPERS if re.match("bcdm_r101.*(city|acdc)", name)]
 )
 def test_the_benchmarks_keep_the_papers_loss(name):
     method = load_config(name).train_cfg.stage2.method

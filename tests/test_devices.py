@@ -152,6 +152,8 @@ def test_the_watch_notices_a_read(device, read):
         ("bcdm_r50_amazon-to-webcam", {}),
         ("dann_r18_amazon-to-webcam", {"optim_wrapper.clip_grad.max_norm": 1}),
         ("alda_lenet_usps-to-mnist", {"train_cfg.amp": "float16"}),
+        *((f"{name}_lenet_usps-to-mnist", {}) for name in ("jan", "tpn", "tat", "mean_teacher")),
+        *((f"{name}_r18_camvid-day-to-dusk", {}) for name in ("swd", "star", "clan", "cbst")),
     ],
 )
 def test_no_iteration_waits_for_the_device(root, device, name, options, monkeypatch):

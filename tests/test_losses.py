@@ -1,7 +1,9 @@
 import literal
 import pytest
 import torch
+import torch.nn.functional as F
 from pytest import approx
+from transcribing import Setting
 
 from mmuda.losses import (
     Term,
@@ -86,3 +88,17 @@ def test_soft_iou_and_its_gradient_class_by_class():
     assert torch.allclose(ours, expected)
     assert torch.allclose(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, expected)))
     assert soft_iou_loss(logits, torch.full_like(labels, 255)) == 0
+
+
+def test_coarse_labels_are_those_at_the_cells_centres():
+    def iteration(s, progress):
+        labels = s.labels[:, 2::4, 2::4]
+        z1, z2 = (head(s.model.backbone(s.source)) for head in s.model.heads)
+        loss = sum(F.cross_entropy(z, labels, ignore_index=255) for z in (z1, z2))
+        loss = loss + 2 * soft_iou_loss((z1 + z2) / 2, labels)
+        s.descend(backbone=loss, heads=loss)
+
+    ours, theirs = (
+        Setting("segmentation", type="SourceOnly", iou_weight=2, coarse=True) for _ in "12"
+    )
+    assert ours.train().distance(theirs.transcribe(iteration)) < 1e-9

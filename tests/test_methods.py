@@ -20,7 +20,11 @@ from mmuda.registry import METHODS
 from mmuda.testing import check_method, check_ranks
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN")}
+NARROW |= {name: dict(hidden=8) for name in ("DANN", "CDAN", "ADDA", "JADA", "MDD")}
+NARROW |= {name: dict(k=2) for name in ("MCD", "SWD", "STAR")}
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
+SHIPPED = [dict(type=name, **NARROW.get(name, {})) for name in SHIPPED]
 VARIANTS = [
     dict(type="Combined", addons=dict(confusion=dict(type="ClassConfusion"))),
     dict(type="BCDM", joint=True, k=1, regulariser="balance"),
@@ -124,8 +128,9 @@ def test_the_method_in_the_docs(root):
 def test_two_moons():
     script = [sys.executable, REPOSITORY / "examples/two_moons.py", "--out", "moons.png"]
     printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
-    source_only, bcdm = map(float, re.findall(r"([\d.]+)%", printed))
+    scores = dict(re.findall(r"(.+): ([\d.]+)%", printed))
+    assert list(scores) == ["Source only", "MCD", "SWD", "BCDM"]
     # Which is ahead on one seed turns on rounding, so docs/results.md has that, over three.
-    assert min(source_only, bcdm) > 70
+    assert min(map(float, scores.values())) > 70
     colours = {colour for _, colour in Image.open("moons.png").convert("RGB").getcolors(10**6)}
     assert {(0xFB, 0xE3, 0xD0), (0xD6, 0xE6, 0xF4)} <= colours, "both decision regions"

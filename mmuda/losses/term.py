@@ -25,6 +25,11 @@ class Term:
             return cls(values.sum(), values.numel())
         return cls((values * weights).sum(), weights.sum())
 
+    @classmethod
+    def of_batch(cls, value: Tensor, images: int) -> "Term":
+        """One number for a whole batch. Over micro-batches and ranks, such numbers are averaged."""
+        return cls(value * images, images)
+
     @property
     def mean(self) -> Tensor:
         if isinstance(self.count, int):

@@ -83,6 +83,11 @@ class Method(nn.Module):
         raise NotImplementedError
 
 
+def require_two_heads(method: Method, net: Network) -> None:
+    if len(net.heads) != 2:
+        raise ValueError(f"{type(method).__name__} needs two heads; set model.num_heads=2")
+
+
 def require_choice(name: str, value: object, *choices: object) -> None:
     if value not in choices:
         raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")

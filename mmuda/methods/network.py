@@ -99,6 +99,25 @@ class Network:
             return self._output(batch, features[-1], self._coarse_logits(features))
 
     @contextmanager
+    def replacing_heads(self, logits: Callable[[Features], list[Tensor]]) -> Iterator[None]:
+        """Inside it, `logits` is run in place of the heads."""
+        usual, self._coarse_logits = self._coarse_logits, logits
+        try:
+            yield
+        finally:
+            self._coarse_logits = usual
+
+    @contextmanager
+    def evaluating_heads(self) -> Iterator[None]:
+        """Inside it, the heads drop nothing out and leave their BN statistics alone."""
+        heads, training = nn.ModuleList(self.heads), self.model.training
+        heads.eval()
+        try:
+            yield
+        finally:
+            heads.train(training)
+
+    @contextmanager
     def recording(self) -> Iterator[dict[Batch, Output]]:
         """Collects the last output for each batch, so that a pass can serve another loss too."""
         self._recorded = {}

@@ -39,10 +39,14 @@ class Output:
         return self.model.resize_logits(mean, self.batch.images.shape[2:])
 
     @cached_property
+    def logits_at_cells(self) -> list[Tensor]:
+        size = self.last_features.shape[2:]
+        return [self.model.resize_logits(z, size) for z in self.coarse_logits]
+
+    @cached_property
     def cell_logits(self) -> Tensor:
         """The mean of the heads' logits, per cell."""
-        size = self.last_features.shape[2:]
-        return torch.stack([self.model.resize_logits(z, size) for z in self.coarse_logits]).mean(0)
+        return torch.stack(self.logits_at_cells).mean(0)
 
     @cached_property
     def valid_cells(self) -> Tensor:

@@ -55,7 +55,7 @@ class SourceOnly(Method):
         terms = {"src": self.source_weight * cross_entropy(logits, labels, self.temperature)}
         if self.iou_weight:
             overlap = soft_iou_loss(torch.stack(logits).mean(0) / self.temperature, labels)
-            terms["iou"] = self.iou_weight * Term(overlap * len(batch), len(batch))
+            terms["iou"] = self.iou_weight * Term.of_batch(overlap, len(batch))
         return terms
 
 

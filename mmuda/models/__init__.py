@@ -7,7 +7,7 @@ from mmuda.models.deeplabv2_head import DeepLabV2Head
 from mmuda.models.detail_neck import DetailNeck
 from mmuda.models.digit_nets import LeNet, SVHNNet
 from mmuda.models.dinov2 import DINOv2
-from mmuda.models.discriminator import Discriminator
+from mmuda.models.discriminator import Discriminator, MapDiscriminator
 from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
 from mmuda.models.resnet import ResNet
 from mmuda.models.segmentor import BiDecoderSegmentor
@@ -25,6 +25,7 @@ __all__ = [
     "Discriminator",
     "ImageNormaliser",
     "LeNet",
+    "MapDiscriminator",
     "ResNet",
     "SVHNNet",
     "SegDataPreProcessor",

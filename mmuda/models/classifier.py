@@ -74,7 +74,10 @@ class Classifier(BaseModel):
         return (self.bottleneck(features.mean((2, 3)) if features.ndim == 4 else features),)
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
-        return [head(features[-1]) for head in self.heads]
+        return [self.head_logits(head, features) for head in self.heads]
+
+    def head_logits(self, head: nn.Module, features: Sequence[Tensor]) -> Tensor:
+        return head(features[-1])
 
     def resize_logits(self, logits: Tensor, size: Sequence[int]) -> Tensor:
         """An image's logits have no size to change; they come back in at least float32."""

@@ -70,13 +70,17 @@ class BiDecoderSegmentor(EncoderDecoder):
         return self.decode_head, self.second_head
 
     @property
-    @torch.no_grad()
     def feature_channels(self) -> int:
-        """Of the last feature map. mmseg's backbones have no common attribute for it."""
+        """Of the last feature map."""
+        return self.sample_features()[-1].shape[1]
+
+    @torch.no_grad()
+    def sample_features(self) -> Sequence[Tensor]:
+        """Of a blank image. mmseg's backbones have no common attribute for their channels."""
         was_training = self.training
         features = self.eval().extract_feat(next(self.parameters()).new_zeros(1, 3, 128, 128))
         self.train(was_training)
-        return features[-1].shape[1]
+        return features
 
     def parts(self) -> dict[str, nn.Module]:
         """What an update can move. A neck belongs to the backbone."""
@@ -123,7 +127,10 @@ class BiDecoderSegmentor(EncoderDecoder):
             features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads
         ):
             return fused_logits(self.heads, features)
-        return [main_output(head, head(features)) for head in self.heads]
+        return [self.head_logits(head, features) for head in self.heads]
+
+    def head_logits(self, head: nn.Module, features: Sequence[Tensor]) -> Tensor:
+        return main_output(head, head(features))
 
     def resize_logits(self, logits: Tensor, size: Sequence[int]) -> Tensor:
         """Bilinear, in at least float32."""

@@ -27,4 +27,4 @@ class ClassConfusion(AddOn):
 
     def loss(self, output: Output, view: Batch) -> Term:
         total = torch.stack([class_confusion(z / self.temperature) for z in output.logits]).sum()
-        return self.weight * Term(total * len(view), len(view))
+        return self.weight * Term.of_batch(total, len(view))

@@ -1,0 +1,3 @@
+_base_ = "../source_only/source_only_r18_amazon-to-webcam.py"
+optim_wrapper = dict(parts=dict(discriminator=dict(lr_mult=5)))
+train_cfg = dict(stage2=dict(method=dict(type="ADDA")))

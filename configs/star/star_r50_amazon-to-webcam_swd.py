@@ -1,0 +1,2 @@
+_base_ = "star_r50_amazon-to-webcam.py"
+train_cfg = dict(stage2=dict(method=dict(discrepancy="swd")))

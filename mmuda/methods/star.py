@@ -1,0 +1,60 @@
+"""Stochastic Classifiers (STAR; Lu et al., CVPR 2020)."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmuda.methods.base import Update
+from mmuda.methods.network import Network
+from mmuda.methods.three_steps import ThreeSteps
+from mmuda.models import DeepLabV2Head
+from mmuda.registry import METHODS
+
+
+@METHODS.register_module()
+class STAR(ThreeSteps):
+    """The two heads of each pass are draws of one, whose last layer has the weights μ + σ·ε.
+
+    The network's first head is μ, and any other a copy of it.
+    """
+
+    name = "star"
+
+    def __init__(self, k: int = 5, **steps: Any) -> None:
+        super().__init__(k=k, **steps)
+
+    def build(self, net: Network) -> None:
+        layers = _last_layers(net.heads[0])
+        self.spread = nn.ParameterList(torch.zeros(layer.weight.shape) for layer in layers)  # ρ
+
+    def updates(self, net: Network, progress: float) -> Iterator[Update]:
+        with net.replacing_heads(partial(self._two_draws, net)):
+            yield from super().updates(net, progress)
+        for other in list(net.heads)[1:]:
+            other.load_state_dict(net.heads[0].state_dict())
+
+    def _two_draws(self, net: Network, features: Sequence[Tensor]) -> list[Tensor]:
+        """As one batch of twice the size, from one pass through the earlier layers."""
+        with ExitStack() as hooks:
+            for layer, rho in zip(_last_layers(net.heads[0]), self.spread, strict=True):
+                hooks.enter_context(layer.register_forward_hook(partial(_with_noise, rho)))
+            return list(net.model.head_logits(net.heads[0], features).chunk(2))
+
+
+def _last_layers(head: Any) -> list[Any]:
+    if isinstance(head, DeepLabV2Head):
+        return list(head.branches)
+    return [head[-1] if isinstance(head, nn.Sequential) else head.conv_seg]
+
+
+def _with_noise(rho: Tensor, layer: Any, inputs: tuple[Tensor], mean: Tensor) -> Tensor:
+    apply: Any = F.linear
+    if isinstance(layer, nn.Conv2d):
+        apply = partial(F.conv2d, padding=layer.padding, dilation=layer.dilation)
+    noises = [F.softplus(rho - 2) * torch.randn_like(rho) for _ in range(2)]
+    return torch.cat([mean + apply(inputs[0], noise) for noise in noises])
