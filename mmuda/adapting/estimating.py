@@ -16,6 +16,7 @@ from mmuda.registry import METHODS, MODELS
 
 _SOURCE_ONLY_COST = 3
 _FLIPS = 2
+_JUDGED = 300  # a segmentor's verdict looks at about so many training images' worth of pixels
 
 
 def estimate_minutes(cfg: Config, images: dict[str, int], with_baseline: bool) -> float:
@@ -31,6 +32,7 @@ def estimate_minutes(cfg: Config, images: dict[str, int], with_baseline: bool) -
         drawn += count
     seconds += with_baseline * count * _SOURCE_ONLY_COST * per_cost
     distinct = sum(min(_FLIPS * number, drawn) for number in images.values())
+    distinct += _JUDGED * ("decode_head" in cfg.model)
     return (seconds + distinct * per_new_image) / 60
 
 

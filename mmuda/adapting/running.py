@@ -98,6 +98,7 @@ def adapt(
         engine.train(cfg, work_dir=out, resume=resume, cfg_options=cfg_options, **train_options)
         if baseline:
             _train_baseline(baseline_of(resolved, f"source_only_{backbone}"), out)
+        print("Judging the result on images of both domains.", flush=True)
         results = assessing.select(out, select)
         probes = [Probe(Trained(run, cached=True)) for run in [out, out / BASELINE][: 1 + baseline]]
         verdict = assessing.judge(probes[0], probes[1] if baseline else None, results["guard"])
