@@ -1,4 +1,4 @@
-"""Writing tables in which users' text stays text."""
+"""Splitting the lines of users' tables, and writing tables in which their text stays text."""
 
 import csv
 import re
@@ -6,6 +6,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mmuda.files import replacing
+
+
+def separator_of(header: str) -> str:
+    return next((mark for mark in "\t;," if mark in header), " ")
+
+
+def split_cells(line: str, separator: str) -> list[str]:
+    """Stripped, and without the empty ones at the end."""
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return [cell.strip() for cell in cells]
+
+
+def column_titles(header: str, separator: str) -> list[str]:
+    """Their letters and digits, in lower case."""
+    return [re.sub(r"[\W_]", "", cell.lower()) for cell in split_cells(header, separator)]
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

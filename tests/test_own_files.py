@@ -186,11 +186,18 @@ def listed(text):
         "\ufeffphotos/a 1.png\tdesk lamp\r\n\r\nphotos\\é.png\tpen\r\n\r\n",
         "path,label\nphotos/a 1.png,desk lamp\nphotos/é.png, pen\n,\n",
         'Our photos;\nfile;class\n"photos/a 1.png";"desk lamp"\nphotos/é.png;pen',
+        "label,path\ndesk lamp,photos/a 1.png\npen,photos/é.png",
+        ",File name,Class\n0,photos/a 1.png,desk lamp\n1,photos/é.png,pen\n",
         "file,note,label\nphotos/a 1.png,old,desk lamp\nphotos/é.png,,pen",
     ],
 )
 def test_lists_as_they_are_saved(text):
     assert listed(text) == {"a 1.png": "desk lamp", "é.png": "pen"}
+
+
+def test_spellings_of_a_label_are_one_class():
+    text = "photos/b.png,café cup\nphotos/é.png,Cafe\u0301\u00a0cup"
+    assert set(listed(text).values()) == {"café cup"}
 
 
 def test_a_lists_names_may_hold_its_separator():

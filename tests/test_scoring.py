@@ -111,6 +111,7 @@ def classes_from(content):
         ("road 7\ntraffic light\t19\n", [7, 19]),
         ("7: road\n19: traffic light\n", [7, 19]),
         ('Our classes,\nID,Name\n7,road\n19,"traffic light"\n,\n', [7, 19]),
+        ("name,value\nroad,7\ntraffic light,19\nTotal,26\n", [7, 19]),
         ("name;value;note\nroad;7;\ntraffic light;19;small, thin\n", [7, 19]),
     ],
 )

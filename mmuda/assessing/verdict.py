@@ -88,7 +88,7 @@ def _warnings(
     adapted: Probe, baseline: Probe | None, guard: Mapping[str, Any] | None
 ) -> Iterator[str]:
     if guard and guard["verdict"] != "kept":
-        yield f"The guard found signs of harm in the adaptation, and kept {guard['share']:.0%} of it."
+        yield f"The guard found signs of harm, and kept {guard['share']:.0%} of the adaptation."
     used = _classes_in_use(adapted.target)
     references = (baseline.target if baseline else None, adapted.source)
     for (name, share), samples in zip(_FEWER_CLASSES.items(), references, strict=True):

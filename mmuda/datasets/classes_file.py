@@ -1,6 +1,5 @@
 """Reading a user's list of classes."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import NamedTuple, NoReturn
 from mmuda.datasets.masks import IGNORE, MAX_CLASSES, Colour, MaskFormat
 from mmuda.errors import UserError, some
 from mmuda.files import read_text
+from mmuda.tables import column_titles, separator_of, split_cells
 
 _NAME_COLUMNS = ("name", "classname", "labelname", "class", "classes", "category", "label")
 _VALUE_COLUMNS = ("value", "maskvalue", "pixelvalue", "id", "classid", "labelid", "index")
@@ -55,6 +55,8 @@ def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
     rows = _table_rows(path, lines)
     if rows is None:
         rows = _plain_rows(path, lines)
+    if rows and _is_total(rows[-1], rows[:-1]):
+        rows.pop()
     _check(path, rows, most)
     names = [row.name for row in rows]
     if len(rows[0].numbers) == 3:
@@ -62,22 +64,21 @@ def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
     return ClassList(names, values=[row.numbers[0] for row in rows] if rows[0].numbers else None)
 
 
+def _is_total(last: _Row, others: Sequence[_Row]) -> bool:
+    """As a spreadsheet adds under a table."""
+    sums = tuple(map(sum, zip(*(row.numbers for row in others), strict=True)))
+    return last.name.lower() in ("total", "sum") and bool(sums) and last.numbers == sums
+
+
 def _refuse(path: Path, line: int, problem: str) -> NoReturn:
     raise UserError(f"{path}, line {line}: {problem}.")
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [cell.strip() for cell in cells]
 
 
 def _table_rows(path: Path, lines: dict[int, str]) -> list[_Row] | None:
     """The rows under a header, or None if there is no header. Titles above it are passed over."""
     for position, (number, line) in enumerate(lines.items()):
-        delimiter = next((mark for mark in "\t;," if mark in line), " ")
-        titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in _cells(line, delimiter)]
+        delimiter = separator_of(line)
+        titles = column_titles(line, delimiter)
         if "".join(titles) in _NAME_COLUMNS:  # one column, whatever its names contain
             if position == 0 and titles != ["label"]:  # which is as likely a class
                 below = list(lines.items())[1:]
@@ -92,7 +93,7 @@ def _table_rows(path: Path, lines: dict[int, str]) -> list[_Row] | None:
             _refuse(path, number, "keep only the value column or the colours that the masks hold")
         rows = []
         for row_number, text in list(lines.items())[position + 1 :]:
-            cells = _cells(text, delimiter)
+            cells = split_cells(text, delimiter)
             extra = len(cells) - len(titles)
             if delimiter == " " and extra > 0:  # a name of several words
                 end = name_at + extra + 1
