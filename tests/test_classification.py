@@ -131,10 +131,10 @@ def test_imageclef_labels_come_from_the_lists(root, domain):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("photo 9.jpg\n", "line 1: .* is not a path and a class number"),
+        ("photo 9.jpg\n", "line 1: .* is not an image's path and then one class"),
         ("\nphoto 9.jpg 12\n", "line 2: classes run from 0 to 11"),
         ("photo 99.jpg 1\n", r"line 1: there is no .*photo 99\.jpg"),
-        ("\n", "is empty"),
+        ("\n", "names no image"),
     ],
 )
 def test_faults_in_a_list_are_named(tmp_path, text, message):

@@ -71,7 +71,7 @@ def test_the_camvid_split_is_rebuilt_from_its_release(real_root):
         (["train", runs.BCDM, "--batch-size", "-1"], "--batch-size must be"),
         (["train", runs.BCDM, "--seed", "-1"], "--seed must be"),
         (["test", runs.BCDM, "absent.pth"], "absent.pth is neither"),
-        (["score", "a", "b", "--classes", "camvid"], "b is not a folder"),
+        (["score", "a", "b", "--classes", "camvid"], "a is not a folder"),
     ],
 )
 def test_mistakes_exit_with_2(capsys, arguments, message):
