@@ -3,6 +3,7 @@ import tarfile
 from pathlib import Path
 
 import jobs
+import mmengine.config.config
 import pytest
 import stand_ins
 import torch
@@ -22,6 +23,19 @@ def _own_folders(tmp_path, monkeypatch):
     """Keeps `work_dirs/` and our cache inside the test's folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(autouse=True)
+def _lay_configs_out_once(monkeypatch):
+    """mmengine formats a run's config four times, which takes longer than a tiny run."""
+    format_code, known = mmengine.config.config.FormatCode, {}
+
+    def remembered(text, **style):
+        if text not in known:
+            known[text] = format_code(text, **style)
+        return known[text]
+
+    monkeypatch.setattr(mmengine.config.config, "FormatCode", remembered)
 
 
 @pytest.fixture(autouse=True)

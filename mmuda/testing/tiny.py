@@ -34,4 +34,5 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
     cfg.train_cfg = dict(type="StagedLoop", stage1=stage)
     cfg.default_hooks.checkpoint.interval = ITERS // 2
     cfg.visualizer.vis_backends = [dict(type="LocalVisBackend")]
-    return cfg
+    # Laying the config out for the log would take longer than the run.
+    return Config(cfg.to_dict(), format_python_code=False)
