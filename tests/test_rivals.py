@@ -369,3 +369,12 @@ def test_three_iterations_equal_the_transcription(task, method, iteration):
     assert ours.distance(Setting(task, **method).transcribe(iteration)) < 1e-9
     off = {"alpha" if hasattr(ours.method, "alpha") else "weight": 0}
     assert ours.distance(Setting(task, **method | off).train(), "backbone", "heads") > 1e-8
+
+
+def test_mada_aligns_nothing_for_a_class_that_no_sample_has():
+    method = Setting("classification", type="MADA", **SMALL).method
+    scores = torch.tensor([7.0, 0, 0], dtype=torch.float64).expand(24, -1)
+    f = torch.randn(24, 5, dtype=torch.float64, requires_grad=True)
+    method.discriminator[0][-1].weight.data.zero_()  # only the two absent classes pull
+    method.domain_losses(f, scores).sum().backward()
+    assert 0 < f.grad.abs().max() < 0.01

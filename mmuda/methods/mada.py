@@ -21,9 +21,9 @@ class MADA(DANN):
         super().__init__(hidden=hidden, **common)
 
     def build(self, net: Network) -> None:
+        # No BN: it would scale the features of a class that the batch lacks back up.
         self.discriminator = nn.ModuleList(
-            Discriminator(net.feature_channels, self.hidden, 1, batch_norm=True)
-            for _ in net.classes
+            Discriminator(net.feature_channels, self.hidden, 1) for _ in net.classes
         )
 
     def domain_losses(self, features: Tensor, logits: Tensor) -> Tensor:
