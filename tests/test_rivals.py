@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from transcribing import CLASSES, Setting
 
+from mmuda.models import AFNBottleneck
+
 
 def features(s, images, model=None):
     return (model or s.model).backbone(images)
@@ -329,7 +331,7 @@ CLASSIFICATION = [
     (dict(type="BNM"), added(bnm)),
     (dict(type="MCC"), added(mcc)),
     (dict(type="AFN"), added(afn)),
-    (dict(type="TPN"), added(tpn)),
+    (dict(type="TPN", weight=1), added(tpn)),
     (dict(type="SelfTraining", threshold=0.5), added(self_training)),
     (
         dict(type="DANN", **SMALL),
@@ -378,3 +380,13 @@ def test_mada_aligns_nothing_for_a_class_that_no_sample_has():
     method.discriminator[0][-1].weight.data.zero_()  # only the two absent classes pull
     method.domain_losses(f, scores).sum().backward()
     assert 0 < f.grad.abs().max() < 0.01
+
+
+def test_afns_bottleneck_gives_one_length_whatever_the_inputs_scale_or_the_mode():
+    torch.manual_seed(0)
+    bottleneck, f = AFNBottleneck(8, 1000), torch.randn(256, 8)
+    for _ in range(60):  # until the running statistics have settled
+        bottleneck(f)
+    tested = bottleneck.eval()(f)
+    for rows in (tested, bottleneck.train()(f), bottleneck(100 * f)):
+        assert rows.square().mean().item() == pytest.approx(0.5, rel=0.05)

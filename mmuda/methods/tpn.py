@@ -32,8 +32,8 @@ class TPN(OneStep):
 
     name = "tpn"
 
-    def __init__(self, threshold: float = 0.6, **common: Any) -> None:
-        super().__init__(**common)
+    def __init__(self, threshold: float = 0.6, weight: float = 0.1, **common: Any) -> None:
+        super().__init__(weight, **common)
         self.threshold = threshold
 
     def terms(self, net: Network, source: Output, target: Output, progress: float) -> Terms:

@@ -1,6 +1,6 @@
 """Networks, as set up in `configs/_base_/models`."""
 
-from mmuda.models.class_heads import MLP, BCDMHead
+from mmuda.models.class_heads import MLP, AFNBottleneck, BCDMHead
 from mmuda.models.classifier import Classifier
 from mmuda.models.daformer_head import DAFormerHead
 from mmuda.models.deeplabv2_head import DeepLabV2Head
@@ -15,6 +15,7 @@ from mmuda.models.timm_backbone import TimmBackbone
 
 __all__ = [
     "MLP",
+    "AFNBottleneck",
     "BCDMHead",
     "BiDecoderSegmentor",
     "Classifier",

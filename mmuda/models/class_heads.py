@@ -30,6 +30,20 @@ class MLP(Sequential):
 
 
 @MODELS.register_module()
+class AFNBottleneck(Sequential):
+    """Its BN keeps the layers before it from lengthening the features."""
+
+    def __init__(self, in_channels: int, out_channels: int, init_cfg: dict | None = None) -> None:
+        layers = [nn.Linear(in_channels, out_channels), nn.BatchNorm1d(out_channels), nn.ReLU()]
+        super().__init__(*layers, nn.Dropout(0.5), init_cfg=init_cfg)
+
+    def forward(self, features: Tensor) -> Tensor:
+        _require_two_rows(self, features)
+        # Dropout keeps the features' sum; with this factor it keeps their length.
+        return super().forward(features) * (0.5**0.5 if self.training else 1)
+
+
+@MODELS.register_module()
 class BCDMHead(nn.Sequential):
     """The three-layer head of BCDM's released code."""
 
@@ -46,6 +60,11 @@ class BCDMHead(nn.Sequential):
                 nn.init.normal_(layer.weight, mean=1, std=0.01)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training and len(features) == 1:
-            raise UserError("BCDMHead has BN: --batch-size and every micro-batch need 2 or more.")
+        _require_two_rows(self, features)
         return super().forward(features)
+
+
+def _require_two_rows(module: nn.Module, features: Tensor) -> None:
+    if module.training and len(features) == 1:
+        name = type(module).__name__
+        raise UserError(f"{name} has BN: --batch-size and every micro-batch need 2 or more.")
