@@ -382,6 +382,13 @@ def test_mada_aligns_nothing_for_a_class_that_no_sample_has():
     assert 0 < f.grad.abs().max() < 0.01
 
 
+def test_addas_discriminator_cannot_tell_the_domains_by_dropout():
+    plain, dropping = (Setting("classification", type="ADDA", **SMALL) for _ in range(2))
+    dropping.model.backbone.append(torch.nn.Dropout(0.5))
+    assert dropping.train().distance(plain.train()) == 0
+    assert all(module.training for module in dropping.model.modules())
+
+
 def test_afns_bottleneck_gives_one_length_whatever_the_inputs_scale_or_the_mode():
     torch.manual_seed(0)
     bottleneck, f = AFNBottleneck(8, 1000), torch.randn(256, 8)

@@ -28,8 +28,10 @@ class ADDA(DANN):
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         def both(source: LabelledBatch, target: Batch) -> Terms:
-            with net.evaluating_heads():
-                outputs = self.source_network(source), net.forward(target)
+            outputs = self.source_network(source), net.forward(target)
             return self.weighted(self.terms(net, *outputs, progress))
 
-        yield Update(self.name, ("backbone", "discriminator"), both=both)
+        # The source's features have no dropout, so the discriminator would know the target's by it.
+        # Around the whole update, since a checkpointed backbone runs again in the backward pass.
+        with net.evaluating_heads(), net.without_dropout():
+            yield Update(self.name, ("backbone", "discriminator"), both=both)

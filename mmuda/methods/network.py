@@ -118,6 +118,18 @@ class Network:
             heads.train(training)
 
     @contextmanager
+    def without_dropout(self) -> Iterator[None]:
+        """Inside it, BN alone stays in training mode."""
+        paused = [m for m in self.model.modules() if m.training and not isinstance(m, _BatchNorm)]
+        for module in paused:
+            module.training = False
+        try:
+            yield
+        finally:
+            for module in paused:
+                module.training = True
+
+    @contextmanager
     def recording(self) -> Iterator[dict[Batch, Output]]:
         """Collects the last output for each batch, so that a pass can serve another loss too."""
         self._recorded = {}
