@@ -96,6 +96,8 @@ def test_the_baseline_differs_only_in_its_method(name):
     if not name.startswith("alda") and f"{twin}_bcdm-recipe" in CONFIGS:
         twin += "_bcdm-recipe"
     baseline = load_config(twin).to_dict()
+    if name.startswith("adda_lenet"):  # as its README says
+        baseline["train_cfg"]["stage2"]["lr_mult"] /= 10
     for cfg in (adapted, baseline):
         parts = cfg["optim_wrapper"].pop("parts", {})
         cfg["parts"] = [parts.get("backbone"), parts.get("heads")]

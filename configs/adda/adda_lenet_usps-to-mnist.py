@@ -1,2 +1,4 @@
+# No source loss holds the backbone, so it adapts at a tenth of the baseline's rate.
 _base_ = "../source_only/source_only_lenet_usps-to-mnist_bcdm-recipe.py"
-train_cfg = dict(stage2=dict(method=dict(type="ADDA")))
+optim_wrapper = dict(parts=dict(discriminator=dict(lr_mult=10)))
+train_cfg = dict(stage2=dict(method=dict(type="ADDA"), lr_mult=0.02))
