@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 from transcribing import CLASSES, Setting
 
-from mmuda.models import AFNBottleneck
+from mmuda.methods import Network
+from mmuda.methods.star import STAR
+from mmuda.models import AFNBottleneck, BiDecoderSegmentor
 
 
 def features(s, images, model=None):
@@ -387,6 +389,18 @@ def test_addas_discriminator_cannot_tell_the_domains_by_dropout():
     dropping.model.backbone.append(torch.nn.Dropout(0.5))
     assert dropping.train().distance(plain.train()) == 0
     assert all(module.training for module in dropping.model.modules())
+
+
+@pytest.mark.parametrize(("channels", "like"), [(4, 4 * 18), (512, 256), (2048, 256)])
+def test_stars_noise_in_a_segmentor_is_at_most_the_digit_heads(channels, like):
+    torch.manual_seed(0)
+    head = dict(type="mmuda.DeepLabV2Head", in_channels=channels, dilations=(1, 2), num_classes=200)
+    backbone = dict(type="mmuda.MLP", in_channels=1, out_channels=1)
+    net, method = Network(BiDecoderSegmentor(backbone, head), "abc"), STAR()
+    method.build(net)
+    first, second = method._two_draws(net, [torch.ones(1, channels, 5, 5)])
+    spread = (first - second)[..., 2, 2].std().item() / 2**0.5
+    assert spread == pytest.approx(math.log1p(math.exp(-2)) * like**0.5, rel=0.15)
 
 
 def test_afns_bottleneck_gives_one_length_whatever_the_inputs_scale_or_the_mode():

@@ -15,6 +15,8 @@ from mmuda.methods.three_steps import ThreeSteps
 from mmuda.models import DeepLabV2Head
 from mmuda.registry import METHODS
 
+_DIGIT_HEAD_WIDTH = 256
+
 
 @METHODS.register_module()
 class STAR(ThreeSteps):
@@ -31,6 +33,10 @@ class STAR(ThreeSteps):
     def build(self, net: Network) -> None:
         layers = _last_layers(net.heads[0])
         self.spread = nn.ParameterList(torch.zeros(layer.weight.shape) for layer in layers)  # ρ
+        # ASPP sums tens of thousands of weights into a logit, and the digits' σ would drown it.
+        summed = sum(layer.weight[0].numel() for layer in layers)
+        is_wide = isinstance(layers[0], nn.Conv2d) and summed > _DIGIT_HEAD_WIDTH
+        self._scale = (_DIGIT_HEAD_WIDTH / summed) ** 0.5 if is_wide else 1.0
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         with net.replacing_heads(partial(self._two_draws, net)):
@@ -42,7 +48,8 @@ class STAR(ThreeSteps):
         """As one batch of twice the size, from one pass through the earlier layers."""
         with ExitStack() as hooks:
             for layer, rho in zip(_last_layers(net.heads[0]), self.spread, strict=True):
-                hooks.enter_context(layer.register_forward_hook(partial(_with_noise, rho)))
+                sigma = self._scale * F.softplus(rho - 2)
+                hooks.enter_context(layer.register_forward_hook(partial(_with_noise, sigma)))
             return list(net.model.head_logits(net.heads[0], features).chunk(2))
 
 
@@ -52,9 +59,9 @@ def _last_layers(head: Any) -> list[Any]:
     return [head[-1] if isinstance(head, nn.Sequential) else head.conv_seg]
 
 
-def _with_noise(rho: Tensor, layer: Any, inputs: tuple[Tensor], mean: Tensor) -> Tensor:
+def _with_noise(sigma: Tensor, layer: Any, inputs: tuple[Tensor], mean: Tensor) -> Tensor:
     apply: Any = F.linear
     if isinstance(layer, nn.Conv2d):
         apply = partial(F.conv2d, padding=layer.padding, dilation=layer.dilation)
-    noises = [F.softplus(rho - 2) * torch.randn_like(rho) for _ in range(2)]
+    noises = [sigma * torch.randn_like(sigma) for _ in range(2)]
     return torch.cat([mean + apply(inputs[0], noise) for noise in noises])
