@@ -5,6 +5,6 @@ Importing the package is cheap: torch and mmseg load with the sub-packages that 
 
 from mmuda import compat
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 compat.allow_missing_mmcv_ops()

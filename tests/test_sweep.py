@@ -12,6 +12,7 @@ import stand_ins
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
 from mmuda.errors import UserError
+from mmuda.methods import alda
 from mmuda.sweeping import sweep
 
 SOURCE_ONLY, ALDA = "source_only_lenet_usps-to-mnist", "alda_lenet_usps-to-mnist"
@@ -27,12 +28,12 @@ def test_a_real_sweep_survives_a_failure_and_does_not_repeat_itself(root, capsys
     command = ["sweep", ALDA, SOURCE_ONLY, "--seeds", "5", *small, "--grid"]
     assert main([*command, f"{THRESHOLD}=7,0.5"]) == 1
     assert "threshold is a probability" in capsys.readouterr().out
-    failed, alda, baseline = table()
+    failed, adapted, baseline = table()
     assert [(row["runs"], row["failures"]) for row in table()] == [("0", "1"), *2 * [("1", "0")]]
     assert failed["mean"] == ""
-    assert float(alda["gain"]) == pytest.approx(float(alda["mean"]) - float(baseline["mean"]))
-    assert float(alda["oracle_best"]) >= float(alda["mean"])
-    assert alda["published"] == "", "a stand-in is not the published data"
+    assert float(adapted["gain"]) == pytest.approx(float(adapted["mean"]) - float(baseline["mean"]))
+    assert float(adapted["oracle_best"]) >= float(adapted["mean"])
+    assert adapted["published"] == "", "a stand-in is not the published data"
     results = json.loads(Path("work_dirs/sweep", SOURCE_ONLY, "seed5/results.json").read_text())
     assert (results["seed"], results["selected_by"]) == (5, "last")
     assert results["metrics"]["accuracy"] == pytest.approx(float(baseline["mean"]))
@@ -106,12 +107,32 @@ def test_a_run_is_repeated_when_its_config_data_or_method_changes(tmp_path, star
     assert not repeats(data_root=shutil.copytree("data", "moved"))
     stand_ins.photo(Path("data/office31/webcam/images/class_000/new.jpg"))
     assert repeats("data")
+    Path("sweep_helper.py").write_text("def weight():\n  'Documented.'\n  return (1)  # why\n")
+    assert not repeats()
     Path("sweep_helper.py").write_text("def weight():\n    return 2\n")
     assert repeats("method")
     assert repeats("config", iters=7)
     assert len(list(Path("work_dirs/sweep/outdated").rglob("results.json"))) == 3
     assert table()[0]["published"] == ""
     del sys.modules["sweep_method"], sys.modules["sweep_helper"]
+
+
+def test_an_edit_of_a_shipped_method_counts_but_a_move_or_an_upgrade_does_not(
+    root, started, monkeypatch
+):
+    def repeats(old, new):
+        Path("moved.py").write_text(text.replace(old, new), "utf-8")
+        monkeypatch.setattr(alda, "__file__", str(Path("moved.py").resolve()))
+        before = len(started)
+        sweep([ALDA], seeds=[0], data_root=root)
+        return len(started) > before
+
+    text = Path(alda.__file__).read_text("utf-8")
+    sweep([ALDA], seeds=[0], data_root=root)
+    assert not repeats('"""\n', ' More words."""\n')
+    assert repeats("predicted == labels", "predicted != labels")
+    monkeypatch.setattr("mmuda.__version__", "99")
+    assert not repeats("predicted == labels", "labels == predicted")
 
 
 def test_absent_data_fails_only_its_runs(root, started):

@@ -1,25 +1,40 @@
 """What a finished run must still have for a sweep to skip it: its config, data and method."""
 
 import hashlib
-import inspect
 import json
 import os
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from types import ModuleType
+from dataclasses import dataclass
 from typing import Any
 
 from mmengine import Config, DefaultScope
 
+import mmuda
 from mmuda.engine.checkpoints import plain
 from mmuda.engine.config import dataset_configs
 from mmuda.errors import blame_config
 from mmuda.registry import ADDONS, DATASETS, METHODS
+from mmuda.sweeping.code import code_digest, is_ours, modules_behind
 from mmuda.sweeping.plan import method_types
 
-_LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """`digests` are stored with the run. `edited` is when the user's code was last saved."""
+
+    digests: dict[str, str]
+    edited: float
+
+    def changes(self, recorded: Mapping[str, str], recorded_at: float) -> list[str]:
+        """Which of config, data and method differ from those of a recorded run."""
+        differing = {key for key, digest in self.digests.items() if recorded.get(key) != digest}
+        if "version" in differing:  # An upgrade is not an edit: only the user's own code counts.
+            differing.discard("method")
+        # The first release hashed all code as one, so for its runs the files' dates decide.
+        if "own_code" in differing and ("own_code" in recorded or self.edited > recorded_at):
+            differing.add("method")
+        return [key for key in ("config", "data", "method") if key in differing]
 
 
 class Fingerprints:
@@ -28,7 +43,7 @@ class Fingerprints:
     def __init__(self) -> None:
         self._datasets: dict[str, str] = {}
 
-    def of(self, cfg: Config) -> dict[str, str]:
+    def of(self, cfg: Config) -> Fingerprint:
         settings = {k: v for k, v in plain(cfg.to_dict()).items() if k != "data_root"}
         kinds = method_types(cfg)
         roles = ["source", "target"] if any(map(_uses_target, kinds)) else ["source"]
@@ -41,7 +56,16 @@ class Fingerprints:
         names = [imported] if isinstance(imported, str) else imported
         own = [sys.modules[name] for name in names if name in sys.modules]
         kinds += _types_in(cfg.train_cfg)
-        return {"config": _digest(settings), "data": _digest(data), "method": _code([*kinds, *own])}
+        modules = modules_behind([*kinds, *own])
+        users = [module for module in modules if not is_ours(module)]
+        digests = {
+            "config": _digest(settings),
+            "data": _digest(data),
+            "method": code_digest(modules),
+            "own_code": code_digest(users),
+            "version": mmuda.__version__,
+        }
+        return Fingerprint(digests, max([0, *(os.path.getmtime(str(m.__file__)) for m in users)]))
 
     def _dataset(self, dataset_cfg: Any, root: str) -> str:
         dataset_cfg = {"data_root": root, **dataset_cfg}
@@ -80,27 +104,3 @@ def _digest(content: Any) -> str:
 def _files(paths: Iterable[str], root: str) -> str:
     stats = {os.path.relpath(path, root): os.stat(path) for path in paths}
     return _digest([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()])
-
-
-def _code(roots: list[Any]) -> str:
-    """The roots' modules, and those of mmuda or of the user that they use, with their constants."""
-    found: dict[str, Any] = {}
-    pending = [(inspect.getmodule(root), True) for root in roots]
-    while pending:
-        module, is_root = pending.pop()
-        if module is None or module.__name__ in found or not _counts(module, is_root):
-            continue
-        used = {name: value for name, value in vars(module).items() if not name.startswith("__")}
-        constants = {name: v for name, v in used.items() if isinstance(v, int | float | str)}
-        found[module.__name__] = [Path(str(module.__file__)).read_bytes().hex(), constants]
-        pending += [(inspect.getmodule(value), False) for value in used.values()]
-    return _digest(sorted(found.items()))
-
-
-def _counts(module: ModuleType, is_root: bool) -> bool:
-    file = getattr(module, "__file__", None)
-    if not file or not os.path.isfile(file):
-        return False
-    if module.__name__.partition(".")[0] == "mmuda":
-        return module.__name__.startswith(("mmuda.methods.", "mmuda.losses", "mmuda.models."))
-    return is_root or not file.startswith(_LIBRARIES)

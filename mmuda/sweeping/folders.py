@@ -9,6 +9,7 @@ from typing import Any
 from mmuda.engine.results import RESULTS
 from mmuda.engine.work_folder import locked
 from mmuda.files import write_json
+from mmuda.sweeping.fingerprint import Fingerprint
 
 _RECORD = "sweep.json"
 FORMAT_VERSION = 1
@@ -18,7 +19,7 @@ FORMAT_VERSION = 1
 class RunFolder:
     sweep_dir: Path
     relative: Path
-    fingerprint: dict[str, str]
+    fingerprint: Fingerprint
 
     @property
     def path(self) -> Path:
@@ -36,8 +37,9 @@ class RunFolder:
     @property
     def changes(self) -> list[str]:
         """Which of config, data and method differ from those of the run that is there."""
-        recorded = _read(self.path / _RECORD).get("fingerprint", {})
-        return [key for key, digest in self.fingerprint.items() if recorded.get(key) != digest]
+        record = self.path / _RECORD
+        recorded_at = record.stat().st_mtime if record.exists() else 0
+        return self.fingerprint.changes(_read(record).get("fingerprint", {}), recorded_at)
 
     def set_aside(self) -> Path | None:
         """Move an outdated run out of the way, and say where to. Nothing is ever deleted."""
@@ -50,7 +52,9 @@ class RunFolder:
             return self.path.rename(place)
 
     def record(self, error: str | None = None) -> None:
-        content = dict(format_version=FORMAT_VERSION, fingerprint=self.fingerprint, error=error)
+        content = dict(
+            format_version=FORMAT_VERSION, fingerprint=self.fingerprint.digests, error=error
+        )
         write_json(self.path / _RECORD, content)
 
 

@@ -1,0 +1,104 @@
+"""Run by `test_release.py` with the released package on the path. It fills the current folder."""
+
+import argparse
+import importlib
+import inspect
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import runs
+import stand_ins
+
+import mmuda
+from mmuda import engine, registry
+from mmuda.cli import main
+from mmuda.cli.parser import build_parser
+from mmuda.datasets.demo_scenes import write_scenes
+from mmuda.engine.config import shipped_configs
+
+TINY = ["--iters", "12", "--batch-size", "2", "--pretrained", "none", "--size", "84x56"]
+TINY += ["--cfg-options", "model.backbone.width=64", "model.backbone.depth=1", "log_level=ERROR"]
+TINY += ["train_cfg.stage2.guard.probe=2", "train_cfg.stage2.guard.max_overturned=1"]
+TINY += ["train_cfg.stage2.guard.max_source_drop=1"]
+CLEAR, HAZY = "data/demo_streets/clear/train", "data/demo_streets/hazy"
+ADAPT = {
+    "segmentation": [
+        *("--source", f"{CLEAR}/images", "--source-masks", f"{CLEAR}/labels"),
+        *("--classes", "classes.txt", "--target", f"{HAZY}/train/images"),
+        *("--val", f"{HAZY}/val/images", "--val-masks", f"{HAZY}/val/labels"),
+        *TINY,
+        "model.neck.in_channels=64",
+    ],
+    "classification": ["--source", "photos", "--target", f"{HAZY}/train/images", *TINY],
+}
+SWEEP = ["sweep", "mine.py", "--seeds", "0", "--data-root", "data", "--iters", "2"]
+SWEEP += ["--batch-size", "4", "--work-dir", "sweep"]
+BENCHMARKS = ["bcdm_r101_gta5-to-cityscapes", "bcdm_r50_amazon-to-webcam"]
+BENCHMARKS += ["alda_lenet_usps-to-mnist", "mic_mit-b0_camvid-day-to-dusk"]
+BENCHMARKS += ["default_dinov2-s_camvid-day-to-dusk"]
+COMMANDS = ["analysis.reporting.report", "evaluation.folders.score", "demo.run_demo"]
+
+
+def parameters(function):
+    found = inspect.signature(function).parameters.values()
+    return [[p.name, p.kind.name, p.default is p.empty or repr(p.default)] for p in found]
+
+
+def surface():
+    """Modules, exported names with their parameters, registered types, flags and configs."""
+    modules = [m.name for m in pkgutil.walk_packages(mmuda.__path__, "mmuda.")]
+    modules = [name for name in modules if not name.startswith(("mmuda.__", "mmuda.configs"))]
+    names = [f"mmuda.{name}" for name in COMMANDS]
+    for module in map(importlib.import_module, modules):
+        names += [f"{module.__name__}.{name}" for name in getattr(module, "__all__", ())]
+    exported = {name: pkgutil.resolve_name(name) for name in names}
+    (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
+    return {
+        "modules": modules,
+        "names": {
+            name: parameters(value) if hasattr(value, "__code__") or type(value) is type else []
+            for name, value in exported.items()
+        },
+        "types": {
+            name: list(value.module_dict)
+            for name, value in vars(registry).items()
+            if isinstance(value, registry.Registry)
+        },
+        "flags": {
+            name: [flag for a in parser._actions for flag in a.option_strings or [a.dest]]
+            for name, parser in commands.choices.items()
+        },
+        "configs": list(shipped_configs()),
+    }
+
+
+def write_data():
+    stand_ins.write_all(Path("data"))
+    write_scenes(Path("data"), {("clear", "train"): 6, ("hazy", "train"): 6, ("hazy", "val"): 5})
+    Path("classes.txt").write_text("\n".join("abcdefg"))
+    for number, image in enumerate(sorted(Path(CLEAR, "images").iterdir())):
+        Path("photos", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(image, Path("photos", "ab"[number % 2]))
+    shutil.copytree(f"{HAZY}/val/images", "new")
+    deep = cv2.imread(str(min(Path("new").iterdir()))).astype(np.uint16) * 200 + 99
+    cv2.imwrite("new/16 bits.png", deep)
+    cv2.imwrite("new/16 bits, grey.tif", deep[..., 1])
+    Path("own_code.py").write_text("WEIGHT = 1\n")
+    base = shipped_configs()["alda_lenet_usps-to-mnist"]
+    engine.load_config(base, {"custom_imports.imports": ["own_code"]}).dump("mine.py")
+
+
+if __name__ == "__main__":
+    assert Path(mmuda.__file__).is_relative_to(Path.cwd()), "this is not the released package"
+    Path("surface.json").write_text(json.dumps(surface()))
+    write_data()
+    for task, flags in ADAPT.items():
+        assert not main(["adapt", "--out", task, *flags])
+        assert not main(["predict", task, "new", "--out", f"{task} predicted"])
+    assert not main(SWEEP)
+    for name in BENCHMARKS:
+        runs.train(Path("data"), runs.shrunk(name), work_dir=name)
