@@ -36,6 +36,8 @@ setup(
         "safetensors",
         "tensorboard",
         "tqdm",
+        "filelock>=4.7",  # Its locks must not pass to forked loader workers.
+        "pyyaml",
         "pycocotools",
         "onnx",
         "onnxscript",

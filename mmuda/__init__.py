@@ -8,3 +8,4 @@ from mmuda import compat
 __version__ = "0.2.0"
 
 compat.allow_missing_mmcv_ops()
+compat.restore_find_loader()

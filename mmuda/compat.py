@@ -2,6 +2,8 @@
 
 import importlib.util
 import logging
+import pkgutil
+import re
 import sys
 import warnings
 from collections import OrderedDict
@@ -12,6 +14,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
+
+from mmuda.errors import UserError
 
 
 class _MissingOps(MetaPathFinder, Loader):
@@ -42,6 +46,36 @@ def allow_missing_mmcv_ops() -> None:
         sys.meta_path.append(_MissingOps())
 
 
+def restore_find_loader() -> None:
+    """mmengine and mmcv call `pkgutil.find_loader`, which Python 3.14 has removed."""
+
+    def find_loader(name: str) -> Any:
+        spec = importlib.util.find_spec(name)
+        return spec and spec.loader
+
+    vars(pkgutil).setdefault("find_loader", find_loader)
+
+
+@contextmanager
+def explaining_version_clashes() -> Iterator[None]:
+    """mmseg and mmcv assert their dependencies' versions, with advice that does not help."""
+    try:
+        yield
+    except AssertionError as error:
+        if not (clash := re.match(r"\w+==\S+ is used but incompatible", str(error))):
+            raise
+        raise UserError(
+            f"{clash[0]} with mmsegmentation. Run `pip uninstall mmcv mmcv-lite`, and then "
+            "`pip install mmcv-lite==2.1.0 mmengine==0.10.7`."
+        ) from error
+
+
+def keep_log_writable(handler: Any) -> None:
+    """mmengine opens its log in the locale's encoding, and prints a traceback if a write fails."""
+    handler.stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    handler.handleError = lambda record: None  # The next checkpoint reports a full disk.
+
+
 def allow_package_configs() -> None:
     """Make `_base_ = "mmseg::..."` work: mmengine locates packages with `pkg_resources`."""
     from mmengine.config import config
@@ -62,6 +96,7 @@ def silence_stock_warnings() -> None:
     """Such as every decode head's about how mmseg builds a loss, which methods do not use."""
     warnings.filterwarnings("ignore", "``build_loss`` would be deprecated")
     warnings.filterwarnings("ignore", "Default ``avg_non_ignore`` is False")
+    warnings.filterwarnings("ignore", "For binary segmentation, we suggest")
     warnings.filterwarnings("ignore", "Setting MKL_NUM_THREADS")  # too late to have any effect
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from mmuda import engine
 from mmuda.analysis.comparison import save_comparison
 from mmuda.datasets import demo_scenes, label_sets
+from mmuda.devices import on_device
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.work_folder import locked, make_folder
 from mmuda.errors import UserError
@@ -24,12 +25,15 @@ class DemoOutcome:
 
 
 def run_demo(
-    out: StrPath = "work_dirs/demo", seed: int = 0, iters: int | None = None
+    out: StrPath = "work_dirs/demo",
+    seed: int = 0,
+    iters: int | None = None,
+    device: str | None = None,
 ) -> DemoOutcome:
     """Train both into `out`, in place of an earlier demo there."""
     require_one_process("demo")
     make_folder(Path(out), "--out")
-    with locked(Path(out), "--out"):
+    with on_device(device), locked(Path(out), "--out"):
         return _run(Path(out), seed, iters)
 
 

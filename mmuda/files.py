@@ -14,6 +14,7 @@ from mmuda.errors import UserError
 StrPath = str | os.PathLike[str]
 
 IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+_SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
 def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
@@ -23,11 +24,40 @@ def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
     """
     endings = tuple(ending.lower() for ending in endings)
     found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
+        folders[:] = [name for name in folders if _is_worth_entering(Path(parent, name))]
         relative = Path(parent).relative_to(folder)
         found += [relative / n for n in names if n.lower().endswith(endings) and n[0] != "."]
-    return sorted(found)
+    return sorted(found, key=lambda file: file.parts)  # On Windows, paths sort without their case.
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):  # Callers explain those.
+        raise UserError(
+            f"Cannot read the folder {error.filename}: {error.strerror}. Change its permissions, "
+            "or move it away."
+        ) from error
+
+
+def _is_worth_entering(folder: Path) -> bool:
+    """False for hidden folders, the system's own, and links back to a folder above."""
+    if folder.name.startswith(".") or folder.name in _SYSTEM_FOLDERS:
+        return False
+    above = (parent.resolve() for parent in folder.absolute().parents)
+    return not (os.path.islink(folder) and folder.resolve() in above)
+
+
+def relative_path(path: StrPath, start: StrPath) -> str:
+    """With forward slashes. It is absolute if the two are on different drives of Windows."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(path).absolute().as_posix()
+
+
+def as_text(name: str) -> str:
+    """A file's name as valid Unicode. Bytes that are not UTF-8 are shown as escapes."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 def read_text(path: Path, kind: str) -> str:
@@ -41,15 +71,20 @@ def read_text(path: Path, kind: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` once it is written whole."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` once it is written whole.
+
+    If `durable`, it is flushed first, or a power cut could keep the name and lose the content.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
+    scratch = path.with_name(f".{path.name[:50]}.{uuid4().hex[:8]}.partial")
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())  # or a power cut could keep the name and lose the content
-        scratch.replace(path)
+        with explaining_full_disk(path):
+            yield scratch
+            if durable:
+                with scratch.open("rb+") as file:
+                    os.fsync(file.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -69,11 +104,12 @@ def explaining_full_disk(place: StrPath) -> Iterator[None]:
             raise
         raise UserError(
             f"There is no room to write {error.filename or place}: {error.strerror}. Earlier "
-            "checkpoints are whole. Make room, and repeat the command; train takes --resume."
+            "files are whole. Make room, and repeat the command; train and adapt take --resume."
         ) from error
 
 
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as scratch:
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
-        scratch.write_text(text + "\n", encoding="utf-8")
+        # The bytes of a file name that is not UTF-8 become JSON escapes, which read back alike.
+        scratch.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

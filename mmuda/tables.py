@@ -32,7 +32,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{cell}" if is_formula else cell
 
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
         csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
 
 

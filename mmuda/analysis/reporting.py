@@ -15,11 +15,12 @@ from mmuda.assessing import explain, judge
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
 from mmuda.deploying.trained import Trained
+from mmuda.devices import on_device
 from mmuda.engine.classes import require_same_classes
 from mmuda.engine.results import BASELINE, read_results
 from mmuda.engine.work_folder import make_folder
 from mmuda.errors import UserError
-from mmuda.files import StrPath, explaining_full_disk, replacing
+from mmuda.files import StrPath, replacing
 from mmuda.models.feature_cache import sharing_features
 
 _Probes = Mapping[str, Probe]
@@ -30,6 +31,7 @@ def report(
     *,
     out: StrPath | None = None,
     data_root: StrPath | None = None,
+    device: str | None = None,
 ) -> Path:
     """Write the page, by default as `report.html` in the first run, and return its path.
 
@@ -39,7 +41,7 @@ def report(
     places += [folder for place in places if read_results(folder := place / BASELINE)]
     # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
     plain_text = matplotlib.rc_context({"text.parse_math": False})
-    with sharing_features(), plain_text, warnings.catch_warnings():
+    with on_device(device), sharing_features(), plain_text, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         probes = _probes(places, data_root)
         path = Path(out or next(iter(probes.values())).trained.path.with_name("report.html"))
@@ -47,7 +49,7 @@ def report(
             raise UserError(f"--out {path} must end in .html.")
         make_folder(path.parent, "--out")
         text = page("mmuda report", tag("h1", "Did adaptation help?"), *_body(probes))
-    with explaining_full_disk(path), replacing(path) as scratch:
+    with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace")
     return path
 

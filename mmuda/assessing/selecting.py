@@ -11,6 +11,7 @@ from mmengine.evaluator import Evaluator
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
 from mmuda.deploying.trained import Trained
+from mmuda.devices import on_device
 from mmuda.engine.checkpoints import checkpoints_in
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
@@ -125,7 +126,7 @@ def train_and_select(score: str, config: StrPath, **options: Any) -> dict[str, A
         **(options.get("cfg_options") or {}),
         "default_hooks.checkpoint.snapshots": snapshots,
     }
-    with sharing_features():
+    with on_device(options.get("device")), sharing_features():
         train(config, **options)
         return select(options["work_dir"], score)
 

@@ -1,18 +1,25 @@
 """The `mmuda` command. Only argument parsing lives here, and it imports nothing heavy."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
 
 from mmuda.cli.parser import build_parser
+from mmuda.compat import explaining_version_clashes
 from mmuda.errors import REPORTED, describe, exit_status
+from mmuda.files import explaining_full_disk
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(argv))
     command = options.pop("command")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Names may hold what the locale cannot show.
+            stream.reconfigure(errors="backslashreplace")
     try:
-        return options.pop("run")(**options) or 0
+        with explaining_version_clashes(), explaining_full_disk("the output"):
+            return options.pop("run")(**options) or 0
     except REPORTED as error:
         rank = f" (rank {os.environ['RANK']})" if "RANK" in os.environ else ""
         print(f"mmuda {command}{rank}: {describe(error)}", file=sys.stderr, flush=True)

@@ -74,6 +74,12 @@ def add_training(parser: ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
 
 
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", metavar="D", help="cpu, cuda, cuda:N or mps; default: a GPU if there is one"
+    )
+
+
 def add_ignore(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ignore",

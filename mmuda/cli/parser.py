@@ -12,6 +12,7 @@ from mmuda.cli.options import (
     add_cfg_options,
     add_config_and_data,
     add_data_and_options,
+    add_device,
     add_ignore,
     add_select,
     add_training,
@@ -50,6 +51,7 @@ def _add_demo(parser: ArgumentParser) -> None:
     add("--out", default="work_dirs/demo", metavar="DIR", help="default: %(default)s")
     add("--seed", type=int, default=0, metavar="S", help="of the training runs; default: 0")
     add("--iters", type=int, metavar="N", help="iterations of each run")
+    add_device(parser)
 
 
 def _add_config(parser: ArgumentParser) -> None:
@@ -58,6 +60,7 @@ def _add_config(parser: ArgumentParser) -> None:
     add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
     add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none")
     add("--local-rank", "--local_rank", type=int, help=SUPPRESS)
+    add_device(parser)
 
 
 def _add_train(parser: ArgumentParser) -> None:
@@ -87,6 +90,7 @@ def _add_sweep(parser: ArgumentParser) -> None:
     add_select(parser, "among the runs of each pair and seed")
     add_data_and_options(parser)
     add_budget(parser)
+    add_device(parser)
 
 
 def _add_test(parser: ArgumentParser) -> None:

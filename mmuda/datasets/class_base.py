@@ -78,6 +78,9 @@ class ClassDataset(Dataset):
         """Every file that the images are read from."""
         return self.paths
 
+    def full_init(self) -> None:
+        """mmengine's `ConcatDataset` and `RepeatDataset` call this. All is read already."""
+
     def __len__(self) -> int:
         return len(self.paths)
 

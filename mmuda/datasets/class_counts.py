@@ -9,12 +9,13 @@ from typing import Any
 import cv2
 import numpy as np
 from mmengine import print_log
-from torch.utils.data import Subset
+from torch.utils.data import ConcatDataset, Subset
 from tqdm import tqdm
 
 from mmuda import ranks
 from mmuda.datasets.masks import IGNORE
 from mmuda.datasets.transforms import read_labels
+from mmuda.errors import UserError
 from mmuda.files import replacing
 
 
@@ -22,6 +23,8 @@ def class_counts(dataset: Any) -> np.ndarray:
     """Samples × class ids, and a last column for IGNORE: pixels, or 1 for an image's class."""
     if isinstance(dataset, Subset):
         return class_counts(dataset.dataset)[dataset.indices]
+    if isinstance(dataset, ConcatDataset):
+        return np.concatenate([class_counts(part) for part in dataset.datasets])
     if hasattr(dataset, "labels"):
         return dataset.labels[:, None] == np.arange(len(dataset.metainfo["classes"]) + 1)
     return ranks.on_first(lambda: _counts_in_masks(dataset))
@@ -45,7 +48,7 @@ def _counts_in_masks(dataset: Any) -> np.ndarray:
     try:
         with replacing(cached) as scratch, scratch.open("wb") as file:
             np.save(file, counts)
-    except OSError as error:
+    except (OSError, UserError) as error:
         print_log(f"Class statistics are not cached: {error}. Set XDG_CACHE_HOME.", "current")
     return counts
 

@@ -34,7 +34,7 @@ def read_image(path: StrPath) -> np.ndarray:
 def write_png(path: Path, pixels: np.ndarray) -> None:
     """Class ids or RGB."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels.astype(np.uint8, copy=False)).save(path)
+    Image.fromarray(pixels.astype(np.uint8, copy=False)).save(path, "png")
 
 
 def open_upright(path: StrPath, kind: str) -> tuple[Image.Image, bool]:

@@ -80,6 +80,7 @@ class RareClassSampler(SeekableSampler):
 
     Args:
         image_share: the class must cover more than this of the image; 3,000 pixels of GTA5's.
+            A class that does so in no image is drawn from all the images that have it.
         crop_share: and of the crop; 1,500 pixels of 512 × 512.
     """
 
@@ -96,9 +97,11 @@ class RareClassSampler(SeekableSampler):
             raise ValueError(f"temperature must be above 0, not {temperature}")
         counts = class_counts(dataset).astype(float)
         enough = counts[:, :-1] > image_share * counts.sum(1, keepdims=True)
+        self._is_small = ~enough.any(0)
+        enough |= self._is_small & (counts[:, :-1] > 0)
         self.classes = np.flatnonzero(enough.any(0))
         if not self.classes.size:
-            raise UserError("No mask of the source has enough of any class. Lower image_share.")
+            raise UserError("No mask of the source has a labelled pixel. Check the label files.")
         self.images = {index: np.flatnonzero(enough[:, index]) for index in self.classes}
         shares = counts.sum(0)[self.classes] / counts[:, :-1].sum()
         self.odds, self.crop_share = softmax((1 - shares) / temperature), crop_share
@@ -113,5 +116,7 @@ class RareClassSampler(SeekableSampler):
     def accepts(self, position: int, sample: dict) -> bool:
         if "data_samples" not in sample:
             return True
-        of_class = sample["data_samples"].gt_sem_seg.data == self.drawn_at(position)[1]
-        return bool(of_class.sum() > self.crop_share * of_class.numel())
+        drawn = self.drawn_at(position)[1]
+        of_class = sample["data_samples"].gt_sem_seg.data == drawn
+        least = 0 if self._is_small[drawn] else self.crop_share * of_class.numel()
+        return bool(of_class.sum() > least)

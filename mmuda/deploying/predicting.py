@@ -32,6 +32,7 @@ def predict(
     out: StrPath,
     *,
     tile: tuple[int, int] | None = None,
+    device: str | None = None,
 ) -> Predicted:
     """Write masks and overlays, or `predictions.csv`. A bad file is reported and passed over.
 
@@ -45,7 +46,7 @@ def predict(
     )
     if tile and min(tile) < 32:
         raise UserError(f"--tile needs 32 pixels a side or more, not {tile[0]}x{tile[1]}.")
-    trained = Trained(run)
+    trained = Trained(run, device)
     segments = trained.task == "segmentation"
     if tile and not segments:
         raise UserError("--tile is for segmentation, and this run classifies.")

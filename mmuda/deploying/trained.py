@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import ConfigDict
-from mmengine.device import get_device
 from mmengine.registry import init_default_scope
 
 from mmuda.compat import silence_stock_warnings
 from mmuda.datasets.palettes import palette_for
+from mmuda.devices import get_device, require_device
 from mmuda.engine.checkpoints import read_checkpoint
 from mmuda.engine.exchange import with_fitting_norms
 from mmuda.engine.results import checkpoint_of
@@ -27,6 +27,7 @@ class Trained:
     """`run` is a work folder or a checkpoint. Nothing is fetched, and no stored text is run."""
 
     def __init__(self, run: StrPath, device: str | None = None, cached: bool = False) -> None:
+        self.device = require_device(device) if device else get_device()
         self.path = checkpoint_of(Path(run))
         checkpoint = read_checkpoint(self.path)
         if not checkpoint["meta"]:
@@ -36,7 +37,6 @@ class Trained:
         self.classes: list[str] = self.meta["classes"]
         self.palette = self.meta.get("palette") or palette_for(self.classes)
         self.method_state = (checkpoint.get("training") or {}).get("method", {})
-        self.device = device or get_device()
         init_default_scope("mmuda")
         silence_stock_warnings()
         cfg = self.stored("model")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from mmuda.errors import UserError
-from mmuda.files import explaining_full_disk, replacing
+from mmuda.files import replacing
 from mmuda.models.weights import read_weights_file, tensors_in
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
     buffer = io.BytesIO()  # torch's own writer does not say why a write failed
     torch.save(plain({"format_version": FORMAT_VERSION, **content}), buffer)
-    with explaining_full_disk(path), replacing(path) as scratch:
+    with replacing(path) as scratch:
         scratch.write_bytes(buffer.getbuffer())
 
 

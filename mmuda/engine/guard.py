@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from mmuda import ranks
 from mmuda.engine.config import require_count
-from mmuda.losses import IGNORE
+from mmuda.losses import ignored_label
 from mmuda.methods import Batch, LabelledBatch, Network
 
 
 class _Predictions(NamedTuple):
-    """Per cell of a probe. A target cell's label is IGNORE."""
+    """Per cell of a probe. A cell with no label has a negative one."""
 
     classes: Tensor
     confidence: Tensor
@@ -30,7 +30,7 @@ class Guard:
             to another class; a mean over the classes, so that small ones count.
         max_source_drop: the share by which the source's mean class accuracy may fall.
         blends: the shares of the change to try, in this order. If none passes, none is kept.
-        probe: images of each domain to judge by.
+        probe: the most images of each domain to judge by.
     """
 
     def __init__(
@@ -103,9 +103,10 @@ def _predict(net: Network, batches: Sequence[Batch]) -> _Predictions:
     for batch in batches:
         output = net.forward(batch)
         confidence, classes = output.cell_logits.softmax(1).max(1)
-        labels = torch.full_like(classes, IGNORE)
+        labels = torch.full_like(classes, -1)
         if isinstance(batch, LabelledBatch):
             labels = output.at_cells(batch.labels)
+            labels = labels.masked_fill(labels == ignored_label(len(net.classes)), -1)
         rows.append([cells[output.valid_cells].cpu() for cells in (classes, confidence, labels)])
     rows = [row for of_rank in ranks.gathered(rows) for row in of_rank]
     return _Predictions(*map(torch.cat, zip(*rows, strict=True)))
@@ -121,7 +122,7 @@ def _overturned(old: _Predictions, new: _Predictions) -> float:
 
 
 def _class_accuracy(source: _Predictions) -> float:
-    present = source.labels[source.labels != IGNORE].unique()
+    present = source.labels[source.labels >= 0].unique()
     hits = [(source.classes[source.labels == index] == index).double().mean() for index in present]
     return float(sum(hits) / max(len(hits), 1))
 

@@ -22,7 +22,9 @@ _LAUNCHERS = {
 }
 
 
-def join_ranks(cfg: Mapping[str, Any], launcher: str | None = None) -> None:
+def join_ranks(
+    cfg: Mapping[str, Any], launcher: str | None = None, device: str | None = None
+) -> None:
     """Set up torch.distributed for the rest of the process's life, if there are other ranks.
 
     torchrun is recognised unasked. mmengine's own set-up fails on a machine without a GPU.
@@ -43,7 +45,9 @@ def join_ranks(cfg: Mapping[str, Any], launcher: str | None = None) -> None:
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(local_rank))  # mmengine and messages read them
 
     backend = "gloo"
-    if gpus := torch.cuda.device_count():
+    if device and ":" in device:
+        raise UserError(f"Each rank takes a GPU of its own. Give --device cuda, not {device}.")
+    if device != "cpu" and (gpus := torch.cuda.device_count()):
         backend = settings.get("backend", "nccl")
         if launcher == "pytorch" and backend == "nccl" and local_rank >= gpus:
             raise UserError(f"This node has more ranks than its {gpus} GPUs. Start fewer.")

@@ -27,8 +27,9 @@ from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
 from mmuda.errors import Stopped, UserError, blame_config, some
 from mmuda.methods import Batch, Network
+from mmuda.models.heads import separate_equal_heads
 from mmuda.registry import LOOPS
-from mmuda.seeding import derive_seed, seed_host
+from mmuda.seeding import derive_seed, seed_host, seeded
 from mmuda.signals import StopRequest
 
 _UNLOGGED_INTERVAL = 50
@@ -198,9 +199,10 @@ class StagedLoop(BaseLoop):
     def _judge(self, guard: Guard) -> None:
         model, stage = self.runner.model, self.stage
         probe: dict[str, list[Batch]] = defaultdict(list)
-        for data in stage.probe(guard.probe):
-            for domain in data:
-                probe[domain] += to_batch(domain, data[domain], model).split(self.micro_batch_size)
+        self.runner.logger.info("Guard: comparing the weights from before and after the stage.")
+        for domain in ("source", "target"):
+            for data in stage.probe(domain, guard.probe):
+                probe[domain] += to_batch(domain, data, model).split(self.micro_batch_size)
         guard.judge(Network(model, stage.dataset.metainfo["classes"], self.autocast_type), probe)
 
     def _stop_if_asked(self) -> None:
@@ -218,6 +220,9 @@ class StagedLoop(BaseLoop):
         net = self._nets[stage.name]
         if self.iter == stage.start:
             _seed_all(derive_seed(stage.seed, "start"))
+            if "distinct_heads" in stage.method.needs:
+                with seeded(derive_seed(stage.seed, "heads")):
+                    separate_equal_heads(net.heads)
             if stage.guard:
                 stage.guard.start(runner.model)
             stage.method.start(net)

@@ -14,8 +14,9 @@ from mmuda.datasets import label_sets
 from mmuda.datasets.images import read_image, write_png
 from mmuda.datasets.palettes import overlay
 from mmuda.errors import UserError
+from mmuda.files import relative_path
+from mmuda.outputs import OutputFolder, write_class_predictions
 from mmuda.registry import HOOKS
-from mmuda.tables import write_csv
 
 
 @HOOKS.register_module()
@@ -58,6 +59,8 @@ class PredictionHook(Hook):
         if len(set(self._names.values())) < len(self._names):
             raise UserError(f"Images in {root} differ only in their extension. Keep one of each.")
         self._refuse_writing_into_data(infos)
+        places = ((self.mask_dir, "--out"), (self.overlay_dir, "--show-dir"))
+        self._folders = {place: OutputFolder(place, option) for place, option in places if place}
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
@@ -66,10 +69,12 @@ class PredictionHook(Hook):
             predicted = sample.pred_sem_seg.data[0].cpu().numpy()
             name = self._names[sample.img_path]
             if self.mask_dir:
-                write_png(self.mask_dir / name, self._values[predicted])
+                with self._folders[self.mask_dir].writing(name) as scratch:
+                    write_png(scratch, self._values[predicted])
             if self.overlay_dir:
                 painted = overlay(read_image(sample.img_path), predicted, self._palette)
-                write_png(self.overlay_dir / name, painted)
+                with self._folders[self.overlay_dir].writing(name) as scratch:
+                    write_png(scratch, painted)
 
     def _refuse_writing_into_data(self, infos: list[dict]) -> None:
         data_folders = {
@@ -90,20 +95,21 @@ class ClassPredictionHook(Hook):
     """Writes `predictions.csv`: each test image's path in the data set, label and confidence."""
 
     def __init__(self, out_dir: str) -> None:
-        self.file = Path(out_dir, "predictions.csv")
+        self.folder = Path(out_dir)
         self.rows: list[tuple[str, str, float]] = []
 
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
     ) -> None:
         dataset = runner.test_dataloader.dataset
+        root = getattr(dataset, "datasets", [dataset])[0].root
         for sample in outputs:
             confidence, index = sample["scores"].max(0)
-            path = (dataset.root / sample["img_path"]).relative_to(dataset.root).as_posix()
+            path = relative_path(root / sample["img_path"], root)
             self.rows.append(
                 (path, dataset.metainfo["classes"][index], round(confidence.item(), 4))
             )
 
     def after_test(self, runner: Any) -> None:
         rows = collect_results(self.rows, len(runner.test_dataloader.dataset), "gpu")
-        ranks.on_first(lambda: write_csv(self.file, ("path", "label", "confidence"), rows))
+        ranks.on_first(lambda: write_class_predictions(self.folder, rows))

@@ -1,7 +1,6 @@
 """A work folder and its `results.json`."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from mmuda.compat import package_versions
 from mmuda.engine.checkpoints import checkpoints_in, plain
 from mmuda.engine.config import config_name
 from mmuda.errors import UserError
-from mmuda.files import write_json
+from mmuda.files import relative_path, write_json
 
 RESULTS = "results.json"
 BASELINE = "source_only"  # the sub-folder in which `adapt` keeps it
@@ -63,7 +62,7 @@ def write_results(
         {
             "task": runner.network.task,
             **run,
-            "checkpoint": Path(os.path.relpath(checkpoint, runner.work_dir)).as_posix(),
+            "checkpoint": relative_path(checkpoint, runner.work_dir),
             "metrics": metrics or None,
             "command": command,
             "config": config_name(runner.cfg),

@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import torch
 from mmengine import Config, MMLogger
-from mmengine.device import get_device
 from mmengine.dist import broadcast, master_only
 from mmengine.runner import Runner
 
@@ -17,9 +16,11 @@ from mmuda import ranks
 from mmuda.compat import (
     import_formatter,
     is_worth_showing,
+    keep_log_writable,
     package_versions,
     silence_stock_warnings,
 )
+from mmuda.devices import get_device
 from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.engine.classes import (
     classes_of,
@@ -72,7 +73,9 @@ class UDARunner(Runner):
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The pages of environment, config and hooks that follow go to the log file alone."""
         logger = super().build_logger(*args, **kwargs)
-        self._console = logger.handlers[0]
+        self._console, *files = logger.handlers
+        for handler in files:
+            keep_log_writable(handler)
         self._console.addFilter(is_worth_showing)
         self._console_level = self._console.level
         self._console.setLevel(max(self._console_level, logging.WARNING))
@@ -178,7 +181,7 @@ class UDARunner(Runner):
         weights = checkpoint["state_dict"]
         if self.network.task == "segmentation" and not any("second_head." in k for k in weights):
             weights = self.network.from_stock(weights)
-            self.logger.info(f"{path} has one head. Ours start equal, and part only by dropout.")
+            self.logger.info(f"{path} has one head, which both of ours start from.")
         load_exactly(self.network, weights, str(path))
         self.checkpoint_meta = checkpoint["meta"]
         self._has_loaded = True

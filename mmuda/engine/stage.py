@@ -103,16 +103,16 @@ class Stage:
     def schedule_factor(self, step: int) -> float:
         return self.schedule(step / self.iters) if self.schedule else 1
 
-    def probe(self, images: int) -> Iterator[dict[str, dict]]:
-        """The batches that would follow the stage's last, to at least so many images."""
-        steps = range(self.iters, self.iters + math.ceil(images / self.batch_size))
-        return (data for _, data in self._batches(steps))
+    def probe(self, domain: str, images: int) -> Iterator[dict]:
+        """The batches that would follow the stage's last, until so many images or all are drawn."""
+        stream = self.streams[domain]
+        count = math.ceil(min(images, len(stream.dataset)) / self.batch_size)
+        steps = range(self.iters, self.iters + count)
+        return stream.batches(self.batch_size, steps, self.num_workers)
 
     def batches(self, first_step: int = 0) -> Iterator[tuple[int, dict[str, dict]]]:
         """Each step from `first_step` on, with every domain's collated samples."""
-        return self._batches(range(first_step, self.iters))
-
-    def _batches(self, steps: range) -> Iterator[tuple[int, dict[str, dict]]]:
+        steps = range(first_step, self.iters)
         loaders = {
             domain: stream.batches(self.batch_size, steps, self.num_workers)
             for domain, stream in self.streams.items()

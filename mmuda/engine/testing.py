@@ -8,6 +8,7 @@ from mmengine import Config
 
 from mmuda import ranks
 from mmuda.datasets.transforms import without_labels
+from mmuda.devices import on_device
 from mmuda.engine.config import config_name, dataset_configs, dataset_type
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
@@ -33,6 +34,7 @@ def test(
     show_dir: StrPath | None = None,
     tta: bool = False,
     launcher: str | None = None,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Score a checkpoint, or a work folder's own, and return what is in `results.json`.
@@ -42,7 +44,7 @@ def test(
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     if not cfg.get("test_dataloader"):
         raise UserError("The config has no test_dataloader to score.")
-    join_ranks(cfg, launcher)
+    join_ranks(cfg, launcher, device)
     weights = ranks.on_first(lambda: checkpoint_of(Path(checkpoint)))
     if mask_format != "ids" and out is None:
         raise UserError(f"--format {mask_format} needs --out, the folder for the masks.")
@@ -67,7 +69,7 @@ def test(
     cfg.train_cfg = cfg.train_dataloader = cfg.optim_wrapper = cfg.val_dataloader = None
 
     overrides = dict(data_root=data_root, pair=pair, split=split, tta=tta or None)
-    with explaining_lost_ranks(), claimed(folder):
+    with on_device(device), explaining_lost_ranks(), claimed(folder):
         return _score(
             UDARunner.from_cfg(cfg), weights, scored_pair, overrides | dict(cfg_options or {})
         )

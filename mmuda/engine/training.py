@@ -9,6 +9,7 @@ from typing import Any
 from mmengine import Config
 
 from mmuda import ranks
+from mmuda.devices import on_device
 from mmuda.engine.config import config_name
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
@@ -35,6 +36,7 @@ def train(
     compile: bool = False,
     resume: bool = False,
     launcher: str | None = None,
+    device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Run every stage of a config, and return what is written to `results.json`.
@@ -54,8 +56,9 @@ def train(
     folder = choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)
 
-    join_ranks(cfg, launcher)
-    with explaining_lost_ranks(), claimed(folder, partial(_refuse_overwriting, folder, cfg.resume)):
+    join_ranks(cfg, launcher, device)
+    refuse = partial(_refuse_overwriting, folder, cfg.resume)
+    with on_device(device), explaining_lost_ranks(), claimed(folder, refuse):
         runner = UDARunner.from_cfg(cfg)
         runner.train()
         return _earlier_results(runner) or _new_results(

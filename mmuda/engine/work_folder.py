@@ -1,18 +1,18 @@
 """Having a work folder to oneself."""
 
-import errno
-import fcntl
 import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from mmuda import ranks
 from mmuda.errors import UserError
 from mmuda.files import explaining_full_disk, remove_scratch_files
 
-_LOCK = ".lock"
+_LOCK, _OWNER = ".lock", ".lock-owner"
 
 
 def make_folder(folder: Path, option: str) -> None:
@@ -44,22 +44,24 @@ def claimed(folder: Path, check: Callable[[], None] = lambda: None) -> Iterator[
 
 @contextmanager
 def locked(folder: Path, option: str = "--work-dir") -> Iterator[None]:
-    """A POSIX lock: it ends with its process, and unlike `flock` no forked worker inherits it."""
-    with (folder / _LOCK).open("a+") as file:
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EAGAIN):
-                raise UserError(
-                    f"Cannot lock {folder}: {error.strerror}. Give a {option} on a file system "
-                    "that has locks."
-                ) from error
-            file.seek(0)
-            raise UserError(
-                f"{folder} is in use by {file.read() or 'another run'}. Wait for it, or give "
-                f"another {option}."
-            ) from error
-        file.truncate(0)
-        file.write(f"process {os.getpid()} on {socket.gethostname()}")
-        file.flush()
+    """The operating system holds the lock, so it ends with its process."""
+    lock = FileLock(folder / _LOCK, blocking=False, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        owner = (folder / _OWNER).read_text("utf-8") if (folder / _OWNER).is_file() else ""
+        raise UserError(
+            f"{folder} is in use by {owner or 'another run'}. Wait for it, or give another "
+            f"{option}."
+        ) from error
+    except OSError as error:
+        raise UserError(
+            f"Cannot lock {folder}: {error.strerror}. Give a {option} on a file system that has "
+            "locks."
+        ) from error
+    try:
+        (folder / _OWNER).write_text(f"process {os.getpid()} on {socket.gethostname()}", "utf-8")
         yield
+    finally:
+        (folder / _OWNER).unlink(missing_ok=True)
+        lock.release()

@@ -5,7 +5,7 @@ Logits have the class axis at 1 and any trailing axes, so a pixel is just a samp
 
 from mmuda.losses.alda import adversarial_loss, corrected_cross_entropy, trust, unhinged_loss
 from mmuda.losses.cdd import cdd, class_weights
-from mmuda.losses.cross_entropy import IGNORE, cross_entropy, weighted_cross_entropy
+from mmuda.losses.cross_entropy import IGNORE, cross_entropy, ignored_label, weighted_cross_entropy
 from mmuda.losses.discrepancies import l1_discrepancy, sliced_wasserstein
 from mmuda.losses.entropy import class_balance, class_confusion, entropy
 from mmuda.losses.kernels import gaussian_kernels, mmd, squared_distances
@@ -26,6 +26,7 @@ __all__ = [
     "cross_entropy",
     "entropy",
     "gaussian_kernels",
+    "ignored_label",
     "l1_discrepancy",
     "mmd",
     "reverse_gradient",

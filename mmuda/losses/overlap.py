@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from mmuda.losses.cross_entropy import IGNORE
+from mmuda.losses.cross_entropy import ignored_label
 
 
 def soft_iou_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """1 − IoU with probabilities for predictions, as a mean over the classes in `labels`."""
-    labelled = (labels != IGNORE).unsqueeze(1)
+    labelled = (labels != ignored_label(logits.shape[1])).unsqueeze(1)
     ids = labels.unsqueeze(1) * labelled
     probabilities = logits.softmax(1)
     weights = labelled.to(probabilities.dtype)

@@ -15,6 +15,7 @@ class AFN(OneStep):
     """Asks every feature vector, of both domains, to be `step` longer than it is."""
 
     name = "afn"
+    needs = frozenset({"bn_bottleneck"})
 
     def __init__(self, weight: float = 0.05, step: float = 1.0, **common: Any) -> None:
         super().__init__(weight, **common)

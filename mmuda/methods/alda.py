@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda import losses
-from mmuda.losses import IGNORE, Statistic, Term
+from mmuda.losses import Statistic, Term
 from mmuda.methods.base import Terms, Update, require_choice
 from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.network import Network
@@ -108,7 +108,7 @@ class ALDA(SourceOnly):
     def on_source(self, output: Output, batch: LabelledBatch, strength: float) -> Terms:
         terms = self.source_terms(output, batch)
         labels = output.at_cells(batch.labels)
-        labelled = labels != IGNORE
+        labelled = labels != losses.ignored_label(output.cell_logits.shape[1])
         if self.adversary == "correcting":
             predicted = output.cell_logits.max(1).indices
             verdicts = self.verdicts(output, strength)

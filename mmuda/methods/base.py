@@ -42,6 +42,8 @@ class Method(nn.Module):
     name: ClassVar[str]  # as its config folder
     tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
     uses_target: ClassVar[bool] = True  # if not, the target's training images are never opened
+    # What a run must provide: "distinct_heads", "equal_crops" of both domains, a "bn_bottleneck".
+    needs: frozenset[str] = frozenset()
 
     @property
     def cost(self) -> float:

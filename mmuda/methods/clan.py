@@ -30,6 +30,7 @@ class CLAN(SourceOnly):
     """
 
     name = "clan"
+    needs = frozenset({"distinct_heads"})
     tasks = ("segmentation",)
     uses_target = True
 

@@ -48,6 +48,7 @@ class Combined(Method):
         self.tasks = tuple(  # type: ignore[misc]
             task for task in self.tasks if all(task in piece.tasks for piece in self._pieces)
         )
+        self.needs = frozenset().union(*(piece.needs for piece in self._pieces))
         self._teacher_cfg = dict(teacher or {})
         self._teaches = any(addon.needs_labels for addon in self._addons.values())
 

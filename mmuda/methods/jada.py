@@ -16,6 +16,7 @@ class JADA(DANN):
     """DANN and MCD in one step: the heads raise their discrepancy, and the backbone lowers it."""
 
     name = "jada"
+    needs = frozenset({"distinct_heads"})
 
     def __init__(self, ramp: float = 5.0, **common: Any) -> None:
         super().__init__(ramp=ramp, **common)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mmuda.methods.base import Update
 from mmuda.methods.network import Network
 from mmuda.methods.three_steps import ThreeSteps
-from mmuda.models import DeepLabV2Head
+from mmuda.models.heads import output_layers
 from mmuda.registry import METHODS
 
 _DIGIT_HEAD_WIDTH = 256
@@ -26,12 +26,13 @@ class STAR(ThreeSteps):
     """
 
     name = "star"
+    needs = frozenset()
 
     def __init__(self, k: int = 5, **steps: Any) -> None:
         super().__init__(k=k, **steps)
 
     def build(self, net: Network) -> None:
-        layers = _last_layers(net.heads[0])
+        layers = output_layers(net.heads[0])
         self.spread = nn.ParameterList(torch.zeros(layer.weight.shape) for layer in layers)  # ρ
         # ASPP sums tens of thousands of weights into a logit, and the digits' σ would drown it.
         summed = sum(layer.weight[0].numel() for layer in layers)
@@ -47,16 +48,10 @@ class STAR(ThreeSteps):
     def _two_draws(self, net: Network, features: Sequence[Tensor]) -> list[Tensor]:
         """As one batch of twice the size, from one pass through the earlier layers."""
         with ExitStack() as hooks:
-            for layer, rho in zip(_last_layers(net.heads[0]), self.spread, strict=True):
+            for layer, rho in zip(output_layers(net.heads[0]), self.spread, strict=True):
                 sigma = self._scale * F.softplus(rho - 2)
                 hooks.enter_context(layer.register_forward_hook(partial(_with_noise, sigma)))
             return list(net.model.head_logits(net.heads[0], features).chunk(2))
-
-
-def _last_layers(head: Any) -> list[Any]:
-    if isinstance(head, DeepLabV2Head):
-        return list(head.branches)
-    return [head[-1] if isinstance(head, nn.Sequential) else head.conv_seg]
 
 
 def _with_noise(sigma: Tensor, layer: Any, inputs: tuple[Tensor], mean: Tensor) -> Tensor:

@@ -34,6 +34,7 @@ class ThreeSteps(SourceOnly):
     """
 
     uses_target = True
+    needs = frozenset({"distinct_heads"})
     regularises_step_c = False
 
     def __init__(

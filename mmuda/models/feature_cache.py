@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from mmuda.files import explaining_full_disk, replacing
+from mmuda.files import replacing
 
 
 def digest(tensors: Iterable[Tensor], salt: str = "") -> str:
@@ -93,5 +93,5 @@ class FeatureCache:
 
     def _write(self, key: str) -> None:
         if self.folder:
-            with explaining_full_disk(self.folder), replacing(self.folder / key) as scratch:
+            with replacing(self.folder / key) as scratch:
                 scratch.write_bytes(safetensors.torch.save({"features": self._held[key]}))

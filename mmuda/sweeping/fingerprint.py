@@ -14,6 +14,7 @@ import mmuda
 from mmuda.engine.checkpoints import plain
 from mmuda.engine.config import dataset_configs
 from mmuda.errors import blame_config
+from mmuda.files import relative_path
 from mmuda.registry import ADDONS, DATASETS, METHODS
 from mmuda.sweeping.code import code_digest, is_ours, modules_behind
 from mmuda.sweeping.plan import method_types
@@ -102,5 +103,5 @@ def _digest(content: Any) -> str:
 
 
 def _files(paths: Iterable[str], root: str) -> str:
-    stats = {os.path.relpath(path, root): os.stat(path) for path in paths}
+    stats = {relative_path(path, root): os.stat(path) for path in paths}
     return _digest([(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()])

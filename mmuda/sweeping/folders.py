@@ -49,7 +49,8 @@ class RunFolder:
         place = next(place for place in places if not place.exists())
         place.parent.mkdir(parents=True, exist_ok=True)
         with locked(self.path):
-            return self.path.rename(place)
+            pass  # No run is using it. Windows cannot rename a folder while its lock is open.
+        return self.path.rename(place)
 
     def record(self, error: str | None = None) -> None:
         content = dict(

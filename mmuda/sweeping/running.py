@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from mmuda.assessing.selecting import require_score
+from mmuda.devices import on_device, require_device
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.results import WORK_DIRS
 from mmuda.engine.work_folder import make_folder
@@ -45,6 +46,7 @@ def sweep(
     shard: tuple[int, int] = (0, 1),
     oracle_best: bool = False,
     table_only: bool = False,
+    device: str | None = None,
     select: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     **train_options: Any,
@@ -55,6 +57,8 @@ def sweep(
     """
     require_one_process("sweep")
     require_score(select or "last")
+    if device:
+        require_device(device)
     index, shards = shard
     if shards < 1 or not 0 <= index <= shards:
         raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
@@ -77,7 +81,9 @@ def sweep(
     own = [] if table_only else runs[index % shards :: shards]
     for number, run in enumerate(own, 1):
         print(f"[{number}/{len(own)}] {sweep_dir / run.folder}: ", end="", flush=True)
-        if problem := unreadable.get(run.folder) or _bring_up_to_date(run, folders[run.folder]):
+        if problem := unreadable.get(run.folder) or _bring_up_to_date(
+            run, folders[run.folder], device
+        ):
             failures[sweep_dir / run.folder] = problem
             print(f"failed: {problem}", flush=True)
     outcomes = [
@@ -89,11 +95,12 @@ def sweep(
     rows = summarise(outcomes)
     table = write_tables(sweep_dir, rows, oracle_best)
     finished = [outcome.run for outcome in outcomes if outcome.results]
-    selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
+    with on_device(device):
+        selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
     return SweepOutcome(rows, table, failures, selected)
 
 
-def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:
+def _bring_up_to_date(run: Run, folder: RunFolder, device: str | None) -> str | None:
     """Returns what went wrong, if anything did."""
     if folder.results:
         print("done before", flush=True)
@@ -106,7 +113,8 @@ def _bring_up_to_date(run: Run, folder: RunFolder) -> str | None:
     if place:
         print(f"other {' and '.join(changes)}, old run moved to {place}; ", end="", flush=True)
     folder.record()
-    job = pickle.dumps(sys.path) + pickle.dumps(run.arguments | {"work_dir": folder.path})
+    arguments = run.arguments | {"work_dir": folder.path, "device": device}
+    job = pickle.dumps(sys.path) + pickle.dumps(arguments)
     log = folder.path / _OUTPUT
     status = _run_worker(job, log)
     if results := folder.results:
@@ -127,7 +135,9 @@ def _run_worker(job: bytes, log: Path) -> int:
         with subprocess.Popen(command, stdin=message, stdout=output, stderr=output) as worker:
             while worker.poll() is None and not stop.signal:
                 time.sleep(0.05)
-            worker.terminate()
+            # On Windows this kills at once, and the console has passed Ctrl-C on already.
+            if sys.platform != "win32":
+                worker.terminate()
     if stop.signal:
         raise Stopped(stop.signal, "The same command goes on from the run's last checkpoint.")
     return worker.returncode

@@ -45,15 +45,17 @@ def check_two_ranks(cases: Sequence[Case], folder: Path) -> None:
 
 
 def _fork(cases: Sequence[Case], folder: Path) -> None:
-    for case in cases:
-        importlib.import_module(case.module)
-    torch.multiprocessing.start_processes(_rank, (cases, folder), nprocs=2, start_method="fork")
+    start = (
+        "fork" if sys.platform == "linux" else "spawn"
+    )  # Windows has no fork; macOS's is unsafe.
+    torch.multiprocessing.start_processes(_rank, (cases, folder), nprocs=2, start_method=start)
 
 
 def _rank(rank: int, cases: Sequence[Case], folder: Path) -> None:
     meeting = (folder / "meeting").as_uri()
     dist.init_process_group("gloo", meeting, timedelta(minutes=2), world_size=2, rank=rank)
-    for title, _, cfg in cases:
+    for title, module, cfg in cases:
+        importlib.import_module(module)
         print(f"Training {title}", file=sys.stderr, flush=True)
         cfg.work_dir = str(Path(cfg.data_root, "two_ranks"))
         runner = engine.UDARunner.from_cfg(cfg)

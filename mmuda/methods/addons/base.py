@@ -15,6 +15,7 @@ class AddOn(nn.Module):
 
     tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
     needs_labels: ClassVar[bool] = False  # if so, `view` is given the teacher's `WeightedBatch`
+    needs: frozenset[str] = frozenset()  # as `Method.needs`
     cost: ClassVar[float] = 3  # as `Method.cost`
     new_images: float = 0  # as `Method.new_images`
 

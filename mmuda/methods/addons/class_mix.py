@@ -19,6 +19,7 @@ class ClassMix(AddOn):
 
     tasks = ("segmentation",)
     needs_labels = True
+    needs = frozenset({"equal_crops"})
     new_images = 1
 
     def __init__(self, weight: float = 1.0, **distortion: float) -> None:
