@@ -28,6 +28,9 @@ setup(
         "opencv-python",
         "numpy",
         "pillow",
+        "tifffile",
+        "imagecodecs",
+        "rasterio",
         "scipy",
         "scikit-learn",
         "matplotlib",
@@ -43,6 +46,18 @@ setup(
         "onnxscript",
         "onnxruntime",
     ],
-    extras_require={"dev": ["pytest", "pytest-xdist", "ruff", "mypy"]},
+    # The tests of --track need MLflow with a local store, and Weights & Biases.
+    extras_require={
+        "dev": [
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "mypy",
+            "types-PyYAML",
+            "mlflow-skinny",
+            "alembic",
+            "wandb",
+        ]
+    },
     entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},
 )

@@ -1,11 +1,65 @@
 """Unsupervised domain adaptation on mmsegmentation and mmengine.
 
-Importing the package is cheap: torch and mmseg load with the sub-packages that need them.
+Every command is a function here, such as `mmuda.adapt` and `mmuda.predict`, and `mmuda.load` gives
+a trained model. Importing the package is cheap: torch and mmseg load when one is first used.
 """
 
-from mmuda import compat
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mmuda import compat, moved
+from mmuda.errors import UserError
+
+if TYPE_CHECKING:
+    from mmuda import demo
+    from mmuda.adapting import adapt, check, judge
+    from mmuda.analysis.reporting import report
+    from mmuda.deploying import export, load, predict
+    from mmuda.engine import fetch, test, train
+    from mmuda.evaluation.folders import score
+    from mmuda.sweeping import sweep
 
 __version__ = "0.2.0"
+__all__ = [
+    "UserError",
+    "adapt",
+    "check",
+    "demo",
+    "export",
+    "fetch",
+    "judge",
+    "load",
+    "predict",
+    "report",
+    "score",
+    "sweep",
+    "test",
+    "train",
+]
+
+_HOMES = {
+    "adapting": ("adapt", "check", "judge"),
+    "analysis.reporting": ("report",),
+    "deploying": ("export", "load", "predict"),
+    "engine": ("fetch", "test", "train"),
+    "evaluation.folders": ("score",),
+    "sweeping": ("sweep",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "demo":
+        return import_module("mmuda.demo")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"mmuda.{home}"), name)
+    raise AttributeError(f"module 'mmuda' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 compat.allow_missing_mmcv_ops()
 compat.restore_find_loader()
+moved.keep_old_paths()

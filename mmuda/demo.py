@@ -1,8 +1,10 @@
 """`mmuda demo`: source-only against BCDM on drawn scenes, through the usual train and test."""
 
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mmuda import engine
@@ -10,9 +12,9 @@ from mmuda.analysis.comparison import save_comparison
 from mmuda.datasets import demo_scenes, label_sets
 from mmuda.devices import on_device
 from mmuda.engine.launch import require_one_process
-from mmuda.engine.work_folder import locked, make_folder
 from mmuda.errors import UserError
 from mmuda.files import StrPath
+from mmuda.storage.work_folder import locked, make_folder
 
 _METHODS = {"source_only": "source-only", "bcdm": "BCDM"}
 _MARK = ".mmuda-demo"  # in the folders that the next demo may replace
@@ -68,3 +70,12 @@ def _claim(folders: list[Path]) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         make_folder(folder, "--out")
         (folder / _MARK).touch()
+
+
+class _CallableModule(ModuleType):
+    """`mmuda.demo` names this module and, like every other command, a function."""
+
+    __call__ = staticmethod(run_demo)
+
+
+sys.modules[__name__].__class__ = _CallableModule

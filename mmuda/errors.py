@@ -13,6 +13,10 @@ class DamagedFileError(UserError):
     """A file is not as it was written."""
 
 
+class NoRoomError(UserError):
+    """The disk is full."""
+
+
 class DivergedError(Exception):
     """Training produced a value that is not finite."""
 

@@ -9,11 +9,21 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from mmuda.errors import UserError
+from mmuda.errors import NoRoomError, UserError
 
 StrPath = str | os.PathLike[str]
 
-IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_ENDINGS = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+)  # those of the benchmarks
+ALL_IMAGE_ENDINGS = (*IMAGE_ENDINGS, ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jfif")
+VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 _SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -102,7 +112,7 @@ def explaining_full_disk(place: StrPath) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise UserError(
+        raise NoRoomError(
             f"There is no room to write {error.filename or place}: {error.strerror}. Earlier "
             "files are whole. Make room, and repeat the command; train and adapt take --resume."
         ) from error

@@ -20,7 +20,12 @@ DATASETS = _child(
     "mmuda.datasets.digits",
     "mmuda.datasets.folders",
 )
-TRANSFORMS = _child(mmseg.TRANSFORMS, "mmuda.datasets.transforms", "mmuda.datasets.degradations")
+TRANSFORMS = _child(
+    mmseg.TRANSFORMS,
+    "mmuda.datasets.transforms",
+    "mmuda.datasets.geometry",
+    "mmuda.datasets.degradations",
+)
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
 METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric", "mmuda.evaluation.accuracy")
 RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
@@ -40,7 +45,7 @@ OPTIMIZERS = _child(mmseg.OPTIMIZERS, "mmseg.engine")
 OPTIM_WRAPPERS = _child(mmseg.OPTIM_WRAPPERS, "mmseg.engine")
 OPTIM_WRAPPER_CONSTRUCTORS = _child(mmseg.OPTIM_WRAPPER_CONSTRUCTORS, "mmseg.engine")
 TASK_UTILS = _child(mmseg.TASK_UTILS, "mmseg.models")
-VISBACKENDS = _child(mmseg.VISBACKENDS, "mmseg.visualization")
+VISBACKENDS = _child(mmseg.VISBACKENDS, "mmuda.engine.tracking", "mmseg.visualization")
 VISUALIZERS = _child(mmseg.VISUALIZERS, "mmseg.visualization")
 WEIGHT_INITIALIZERS = _child(mmseg.WEIGHT_INITIALIZERS, "mmseg.models")
 

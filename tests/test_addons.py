@@ -25,7 +25,7 @@ from mmuda.losses import class_confusion
 from mmuda.methods import Batch, LabelledBatch, Network, WeightedBatch
 from mmuda.methods.addons import ClassMix, MaskedConsistency, SpectrumStyle
 from mmuda.methods.addons.distortion import Distortion
-from mmuda.methods.teacher import Teacher
+from mmuda.methods.interface.teacher import Teacher
 from mmuda.models import DAFormerHead
 from mmuda.models.pretrained import locate
 from mmuda.registry import MODELS

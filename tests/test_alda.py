@@ -13,7 +13,7 @@ from pytest import approx
 
 from mmuda import losses
 from mmuda.methods import ALDA, BCDM, Batch, LabelledBatch, Output
-from mmuda.methods.thresholds import ClassThresholds
+from mmuda.methods.interface.thresholds import ClassThresholds
 
 D = torch.tensor([[1, 0, -1], [0.5, -0.5, 0], [0, 2, -1], [1, 1, 1]]).double()
 Z = torch.tensor([[0.7, 0.2, 0.1], [0.2, 0.5, 0.3], [0.03, 0.95, 0.02], [0.5, 0.3, 0.2]]).log()

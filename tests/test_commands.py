@@ -1,4 +1,3 @@
-import gc
 import json
 import shutil
 import subprocess
@@ -13,7 +12,6 @@ from PIL import Image
 
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
-from mmuda.startup import uncollected
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -29,12 +27,21 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "mmengine", "mmseg", "numpy"} & set(python("-c", code).split())
 
 
-def test_the_collector_rests_during_imports_alone():
-    assert gc.isenabled() and gc.get_freeze_count() > 100_000, "after the engine's import"
-    with pytest.raises(ImportError), uncollected():
-        assert not gc.isenabled()
-        raise ImportError
-    assert gc.isenabled()
+PROCESS = """
+import gc, sys, torch
+import mmuda, mmuda.cli
+frozen = gc.get_freeze_count()
+{}
+smallest = torch.tensor(torch.finfo(torch.float32).smallest_normal)
+print(gc.isenabled(), gc.get_freeze_count() > frozen, bool(smallest / 2 == 0))
+"""
+
+
+def test_only_the_command_line_tunes_the_process(root):
+    library = f"mmuda.train({runs.SOURCE_ONLY!r}, data_root={str(root)!r}, iters=1)"
+    assert python("-c", PROCESS.format(library)).endswith("True False False\n")
+    command = f"mmuda.cli.main(['fetch', {runs.SOURCE_ONLY!r}])"
+    assert python("-c", PROCESS.format(command)).endswith("True True True\n")
 
 
 def test_the_three_tools(root):

@@ -9,20 +9,25 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+import rasters
 import runs
+import tensorrt_support as tensorrt
 import torch
 from PIL import Image
 from stand_ins import save
 
+import mmuda
 from mmuda import engine
 from mmuda.cli import main
-from mmuda.datasets.images import read_image
 from mmuda.deploying import Trained, export, predict
 from mmuda.deploying.onnx_check import check_onnx
 from mmuda.deploying.predictor import Predictor
 from mmuda.errors import UserError
+from mmuda.models.rows import Rows
+from mmuda.reading.images import read_image
 
 VAL = "demo_streets/hazy/val/images"
 
@@ -91,13 +96,34 @@ def test_tiles_cover_the_image_and_bound_the_networks_input(run, shape):
     predictor, seen = Predictor(Trained(run), tile=(40, 48)), []
     image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
 
-    def strongest_channel(piece):
-        seen.append(piece.shape[:2])
-        return torch.from_numpy(piece).permute(2, 0, 1).float()
+    image = np.argsort(image).astype(np.uint8)  # No two channels tie.
 
-    predictor.logits = strongest_channel
+    def strongest_channel(piece):
+        seen.append(piece.shape[2:])
+        return Rows.of(piece.float())
+
+    predictor._of_tile, predictor.trained.model.num_classes = strongest_channel, 3
     assert np.array_equal(predictor.segment(image), image.argmax(2))
     assert set(seen) == {(40, 48)}
+
+
+def test_predict_replaces_only_its_own_unchanged_files(root, run, scene):
+    first, second = (save(Path("in", name), scene) for name in ("a.png", "b.png"))
+    predict(run, "in", "out")
+    old = ids("out/masks/b.png")
+    corrected = save(Path("out/masks/a.png"), 0 * old).read_bytes()
+    for path in (first, second):
+        save(path, scene[::-1])
+    outcome = predict(run, "in", "out")
+    assert "a.png was changed after mmuda wrote it" in outcome.failures[first]
+    assert Path("out/masks/a.png").read_bytes() == corrected
+    assert outcome.done == [second] and not np.array_equal(ids("out/masks/b.png"), old)
+
+    engine.test(runs.BCDM, run, data_root=root, out="tested")
+    engine.test(runs.BCDM, run, data_root=root, out="tested")
+    save(min(Path("tested").glob("*.png")), 0 * old)
+    with pytest.raises(UserError, match="so it is kept"):
+        engine.test(runs.BCDM, run, data_root=root, out="tested")
 
 
 def test_a_classifiers_table_keeps_names_as_text(root):
@@ -110,6 +136,11 @@ def test_a_classifiers_table_keeps_names_as_text(root):
     assert [row["path"] for row in rows] == ["'=1+1.png", "a, b.png"]
     assert rows[0]["label"] in Trained(run).classes
     assert 0 < float(rows[0]["confidence"]) < 1
+    predict(run, "in/a, b.png", "out")
+    Path("out/predictions.csv").write_text("my own")
+    with pytest.raises(UserError, match="so it is kept"):
+        predict(run, "in", "out")
+    assert Path("out/predictions.csv").read_text() == "my own"
 
 
 @pytest.mark.parametrize(
@@ -128,6 +159,7 @@ def test_onnx_gives_what_predict_gives_at_any_size(root, scene, config):
     export(run, "model.onnx", images=root / VAL)
     session, trained = onnxruntime.InferenceSession("model.onnx"), Trained(run)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == trained.classes
+    assert not tensorrt.unsupported("model.onnx")
     assert b"site-packages" not in Path("model.onnx").read_bytes()
     for size in ((211, 173), (50, 90)):
         image = cv2.resize(scene, size)
@@ -146,6 +178,7 @@ def test_a_fixed_size_takes_floats_and_a_wrong_file_is_noticed(root, run, scene)
     export(run, "model.onnx", size=(96, 64))
     (given,) = onnxruntime.InferenceSession("model.onnx").get_inputs()
     assert (given.type, given.shape[1:]) == ("tensor(float)", [3, 64, 96])
+    assert not tensorrt.unsupported("model.onnx")
     other = Trained(runs.train(root, seed=1))
     with pytest.raises(UserError, match="agrees with `predict` on"):
         check_onnx(Path("model.onnx"), other, [scene], (64, 96))
@@ -187,3 +220,26 @@ def test_a_network_with_no_stock_equivalent_says_so(root):
     with pytest.raises(UserError, match="no stock equivalent: mmsegmentation has no DINOv2"):
         export(run, "stock", format="mmseg")
     assert not Path("stock").exists()
+
+
+def test_a_video_gives_a_mask_for_each_frame(run, scene):
+    rasters.video("in/clip.mp4", [scene, scene[::-1]])
+    predict(run, "in", "out")
+    masks = [ids(path) for path in sorted(Path("out/masks/clip").iterdir())]
+    assert np.array_equal(masks, mmuda.load(run)("in/clip.mp4"))
+    assert (masks[0] == mmuda.load(run)(scene)).mean() > 0.8
+
+
+def test_an_image_far_larger_than_the_training_images_gets_a_warning(root, scene, capsys):
+    run = runs.train(root, runs.shrunk("source_only_r18_camvid-day-to-dusk"))
+    save(Path("in/mosaic.png"), np.tile(scene, (4, 4, 1)))
+    save(Path("in/usual.png"), scene)
+    assert list(predict(run, "in", "out").warnings) == [Path("in/mosaic.png")]
+    assert "pass --tile 64x56" in capsys.readouterr().err
+    assert not predict(run, "in", "tiled", tile=(64, 56)).warnings
+
+
+def test_the_tensorrt_check_notices_an_antialiased_resize():
+    node = onnx.helper.make_node("Resize", ["x"], ["y"], mode="linear", antialias=1)
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([node], "graph", [], [])), "a.onnx")
+    assert tensorrt.unsupported("a.onnx") == {"Resize"}

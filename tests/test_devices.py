@@ -210,13 +210,3 @@ def test_samples_move_whole(place):
     assert (image.device.type, copy.gt_sem_seg.data.device.type) == (place, place)
     assert copy.img_shape == (2, 3)
     assert sample.gt_sem_seg.data.is_cpu
-
-
-def test_a_run_rounds_subnormal_numbers_to_zero(root):
-    if not torch.set_flush_denormal(False):
-        pytest.skip("this processor has no such mode")
-    smallest = torch.tensor(torch.finfo(torch.float32).smallest_normal)
-    assert smallest / 2 > 0
-    runs.train(root, runs.SOURCE_ONLY, iters=2)
-    assert smallest / 2 == 0
-    assert smallest > 0

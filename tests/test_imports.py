@@ -6,13 +6,15 @@ from pathlib import Path
 import mmuda
 
 LAYERS = [
+    {"reading"},
     {"losses", "datasets"},
     {"models"},
     {"methods", "evaluation"},
-    {"engine"},
-    {"deploying"},
+    {"storage"},
+    {"engine", "deploying"},
     {"assessing"},
-    {"adapting", "sweeping", "analysis", "testing"},
+    {"sweeping", "analysis", "testing"},
+    {"adapting"},
     {"demo"},
     {"cli"},
 ]
@@ -35,6 +37,7 @@ def test_a_package_imports_only_those_below_it():
         for file in package.rglob("*.py")
         for own in [file.relative_to(package).parts[0].removesuffix(".py")]
         for other in imported(file)
-        if own not in (other, "__main__") and LAYER_OF.get(other, -2) >= LAYER_OF.get(own, -1)
+        if own not in (other, "__main__", "__init__")
+        and LAYER_OF.get(other, -2) >= LAYER_OF.get(own, -1)
     ]
     assert not upward

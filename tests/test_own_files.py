@@ -14,11 +14,11 @@ from pycocotools import mask as run_lengths
 from stand_ins import save
 
 from mmuda.adapting import check
-from mmuda.adapting.data import Folders
+from mmuda.adapting.inputs import Inputs
 from mmuda.cli import main
-from mmuda.datasets.images import read_image
 from mmuda.errors import UserError
 from mmuda.evaluation.folders import score
+from mmuda.reading.images import read_image
 from mmuda.registry import DATASETS
 
 RGB = np.random.default_rng(0).integers(256, size=(8, 12, 3), dtype=np.uint8)
@@ -139,11 +139,9 @@ def test_every_form_of_mask_trains_and_scores_the_same(form):
         Path(folder).mkdir(exist_ok=True)
         for litter in (".DS_Store", "._Café 1.png", "Thumbs.db"):
             Path(folder, litter).write_bytes(b"\0\5\26\7")
-    folders = Folders.of(
-        source="images", target="images", source_masks=masks, classes="classes.txt"
-    )
+    folders = Inputs.of(source="images", target="images", source_masks=masks, classes="classes.txt")
     steps = [dict(type="LoadImage"), dict(type="LoadMask")]
-    dataset = DATASETS.build(folders.dataset("source", steps))
+    dataset = DATASETS.build(folders.datasets("source")[0] | {"pipeline": steps})
     assert len(dataset) == 1
     assert np.array_equal(dataset[0]["gt_seg_map"], IDS)
     assert np.array_equal(dataset[0]["img"], RGB[..., ::-1])
@@ -173,8 +171,8 @@ def listed(text):
     for name in ("a 1.png", "b.png", "é.png"):
         save(Path("photos", name), RGB)
     Path("list.csv").write_bytes(text.encode())
-    folders = Folders.of(source="list.csv", target="photos")
-    dataset = DATASETS.build(folders.dataset("source", [dict(type="LoadLabel")]))
+    folders = Inputs.of(source="list.csv", target="photos")
+    dataset = DATASETS.build(folders.datasets("source")[0] | {"pipeline": [dict(type="LoadLabel")]})
     names = [dataset.metainfo["classes"][label] for label in dataset.labels]
     return dict(zip((Path(path).name for path in dataset.paths), names, strict=True))
 

@@ -48,7 +48,9 @@ def test_no_tensor_is_left_on_the_host(root, name, monkeypatch):
     monkeypatch.setattr("mmuda.engine.runner.get_device", lambda: "meta")
     # These read values, or ask for a generator or autocast, none of which `meta` has.
     monkeypatch.setattr("mmuda.engine.loop.separate_equal_heads", lambda heads: None)
-    monkeypatch.setattr("mmuda.methods.network._random_state", lambda _: torch.get_rng_state())
+    monkeypatch.setattr(
+        "mmuda.methods.interface.network._random_state", lambda _: torch.get_rng_state()
+    )
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
     cfg = runs.shrunk(name)
     cfg.update(work_dir="run", data_root=str(root), val_dataloader=None)

@@ -9,10 +9,11 @@ from mmseg.evaluation import IoUMetric
 from PIL import Image
 from stand_ins import save
 
-from mmuda.datasets.classes_file import read_classes
 from mmuda.errors import UserError
+from mmuda.evaluation.confusion import iou_scores
 from mmuda.evaluation.folders import score
 from mmuda.evaluation.metric import MeanIoU
+from mmuda.reading.classes_file import read_classes
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -61,7 +62,14 @@ def scored(truth=TRUTH, classes="road\ncar\n", predicted=PREDICTED, palette=Fals
     ids=["grey", "palette", "three channels", "0 and 255", "values", "colours", "255", "--ignore"],
 )
 def test_every_form_of_mask_scores_the_same(form):
-    assert scored(**form) == {"mIoU": 50, "per_class": {"road": 50, "car": 50}}
+    dice = pytest.approx(200 / 3)
+    assert scored(**form) == {
+        "mIoU": 50,
+        "per_class": {"road": 50, "car": 50},
+        "per_class_dice": {"road": dice, "car": dice},
+        "foreground_IoU": 50,
+        "foreground_Dice": dice,
+    }
 
 
 def test_16_bit_masks():
@@ -147,3 +155,11 @@ def test_the_metric_keeps_one_matrix_however_many_images():
         metric.process(None, [{key: {"data": torch.tensor(v)} for key, v in masks.items()}])
     assert [matrix.tolist() for matrix in metric.results] == [[[3, 1], [0, 4]]]
     assert metric.evaluate(4)["per_class"] == {"a": 75, "b": 80}
+
+
+def test_the_foreground_is_every_class_but_the_background():
+    confusion = np.array([[6, 2, 0], [0, 9, 0], [0, 3, 1]])
+    scores = iou_scores(confusion, ["cat", "Background", "dog"])
+    assert scores["foreground_IoU"] == (75 + 25) / 2
+    assert scores["foreground_Dice"] == pytest.approx(100 * (12 / 14 + 2 / 5) / 2)
+    assert iou_scores(np.array([[9, 0], [0, 0]]), ["ground", "crack"])["foreground_IoU"] is None

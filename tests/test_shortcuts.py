@@ -8,9 +8,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from mmuda.losses import class_balance
-from mmuda.models import DeepLabV2Head, pointwise, products, resnet
+from mmuda.models import DeepLabV2Head, resnet
 from mmuda.models.deeplabv2_head import fused_logits
-from mmuda.models.winograd import pays_off, winograd_conv
+from mmuda.models.kernels import pointwise, products
+from mmuda.models.kernels.winograd import pays_off, winograd_conv
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -164,3 +165,12 @@ def test_class_balance_leaves_padding_out():
     logits, valid = random(2, 3, 4, 6), torch.zeros(2, 4, 6, dtype=torch.bool)
     valid[:, :3, :5] = True
     assert_close(class_balance(logits, valid), class_balance(logits[..., :3, :5]))
+
+
+def test_one_switch_turns_every_kernel_off(monkeypatch):
+    inputs = torch.zeros(2, 256, 48, 48).to(memory_format=torch.channels_last)
+    wide, narrow = nn.Conv2d(256, 256, 3, padding=1), nn.Conv2d(256, 256, 1)
+    monkeypatch.setattr(products, "FASTER_LIBRARY", "MKL")
+    for enabled in (True, False):
+        monkeypatch.setattr("mmuda.models.kernels.ENABLED", enabled)
+        assert pays_off(wide, inputs) == pointwise.pays_off(narrow, inputs) == enabled

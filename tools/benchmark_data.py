@@ -13,6 +13,7 @@ from PIL import Image
 from mmuda import engine
 from mmuda.datasets.class_counts import class_counts
 from mmuda.engine.domains import build_stream
+from mmuda.process import tune_process
 from mmuda.registry import DATASETS
 
 CONFIG = "bcdm_r101_gta5-to-cityscapes"
@@ -87,4 +88,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    tune_process()
     main()

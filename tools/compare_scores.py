@@ -7,9 +7,9 @@ from statistics import mean
 from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import label_free_scores
 from mmuda.deploying import Trained
-from mmuda.engine.checkpoints import checkpoints_in
 from mmuda.evaluation.names import LABEL_FREE_SCORES
 from mmuda.models.feature_cache import sharing_features
+from mmuda.storage.checkpoints import checkpoints_in
 
 
 def true_score(checkpoint: Path) -> float:

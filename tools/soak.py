@@ -16,6 +16,7 @@ from statistics import median
 import torch
 
 from mmuda.engine.resume import latest_checkpoint
+from mmuda.process import tune_process
 
 
 @contextmanager
@@ -102,4 +103,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    tune_process()
     sys.exit(main())

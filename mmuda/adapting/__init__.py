@@ -1,9 +1,10 @@
-"""`mmuda check` and `mmuda adapt`: from a user's folders to an adapted model."""
+"""From a user's folders to an adapted model: inputs, data profile, plan, config, run, verdict."""
 
-from mmuda.startup import uncollected
+from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.adapting.checking import check
+    from mmuda.adapting.judging import judge
     from mmuda.adapting.running import adapt
 
-__all__ = ["adapt", "check"]
+__all__ = ["adapt", "check", "judge"]

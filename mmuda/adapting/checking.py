@@ -8,16 +8,30 @@ from mmengine import Config
 from mmengine.registry import init_default_scope
 
 from mmuda.adapting.contact_sheet import save_contact_sheet
-from mmuda.adapting.data import Folders
-from mmuda.adapting.inspecting import Findings, inspect
-from mmuda.engine.config import dataset_configs
+from mmuda.adapting.findings import Findings
+from mmuda.adapting.inputs import Inputs, ReadingRules
+from mmuda.adapting.inspecting import inspect, wrong_folder
+from mmuda.adapting.profile import PROFILE, DataProfile, DomainProfile
+from mmuda.adapting.surveying import Seen, survey
+from mmuda.adapting.values import scaling_for, stored_bands
+from mmuda.datasets.class_base import ClassDataset
+from mmuda.datasets.configs import dataset_configs
+from mmuda.datasets.folders import MaskFolders
+from mmuda.engine.config import dataset_type
 from mmuda.engine.options import resolve_config
-from mmuda.engine.work_folder import make_folder
 from mmuda.errors import UserError, blame_config
-from mmuda.files import StrPath
+from mmuda.files import StrPath, write_json
+from mmuda.reading.limits import ValueRange
+from mmuda.reading.names import label_key
+from mmuda.reading.scaling import Scaling
 from mmuda.registry import DATASETS
+from mmuda.storage.places import Paths
+from mmuda.storage.work_folder import make_folder
 
 SHEET = "contact_sheet.png"
+
+_Configs = Mapping[str, Sequence[dict[str, Any]]]  # each role's data sets
+_Surveys = Mapping[str, Sequence[Sequence[Seen]]]
 
 
 def check(
@@ -28,52 +42,133 @@ def check(
     pair: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     ignore: Sequence[int] = (),
-    **places: StrPath | None,
+    bands: Sequence[int] | None = None,
+    value_range: ValueRange | None = None,
+    nodata: float | None = None,
+    mask_pattern: str | None = None,
+    mask_threshold: float | None = None,
+    **places: Paths,
 ) -> Findings:
     """Read every file of a config's data, or of the `source`, `target`, ... that `adapt` takes.
 
     Args:
-        out: the folder for the contact sheet.
+        out: the folder for the contact sheet and `profile.json`.
+
+    Returns:
+        The problems, the warnings and the data's profile. Problems in the files do not raise.
     """
+    rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)
     if config is None:
         if data_root or pair or cfg_options:
             raise UserError("--data-root, --pair and --cfg-options go with a CONFIG.")
-        return check_folders(Folders.of(ignore, **places), out)
-    if ignore or any(places.values()):
+        return check_inputs(Inputs.of(rules, **places), out)
+    if rules != ReadingRules() or any(places.values()):
         raise UserError("Give either a CONFIG or --source and --target.")
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     loaders = {role: cfg.train_dataloader.get(role) for role in ("source", "target")}
-    configs = {}
-    for role, loader in (loaders | {"val": cfg.get("val_dataloader")}).items():
-        for number, dataset in enumerate(dataset_configs(loader)):
-            name = f"{role} {number + 1}" if number else role
-            configs[name] = {"data_root": cfg.get("data_root", "data"), **dataset}
-    return _check(configs, out)
+    root = {"data_root": cfg.get("data_root", "data")}
+    configs = {
+        role: [{**root, **dataset} for dataset in dataset_configs(loader)]
+        for role, loader in (loaders | {"val": cfg.get("val_dataloader")}).items()
+    }
+    return _check("segmentation" if "decode_head" in cfg.model else "classification", configs, out)
 
 
-def check_folders(folders: Folders, out: StrPath | None = None) -> Findings:
-    load = dict(type="LoadMask" if folders.task == "segmentation" else "LoadLabel")
-    return _check(
-        {r: folders.dataset(r, [] if r == "target" else [load]) for r in folders.roles}, out
-    )
+def check_inputs(inputs: Inputs, out: StrPath | None = None) -> Findings:
+    load = [dict(type="LoadMask" if inputs.task == "segmentation" else "LoadLabel")]
+    configs = {
+        role: [c | {"pipeline": [] if role == "target" else load} for c in inputs.datasets(role)]
+        for role in inputs.roles
+    }
+    return _check(inputs.task, configs, out, inputs.rules)
 
 
-def _check(configs: Mapping[str, dict[str, Any]], out: StrPath | None) -> Findings:
+def _check(
+    task: str, configs: _Configs, out: StrPath | None, rules: ReadingRules | None = None
+) -> Findings:
+    """With `rules`, the scalings are chosen here. Without, they are the configs' own."""
     init_default_scope("mmuda")
-    findings, datasets = Findings(), dict[str, Any]()
-    for role, cfg in configs.items():
-        if cfg["type"] == "MaskFolders":
-            cfg["lenient"] = True
-        elif role == "val" and hasattr(datasets.get("source"), "labels"):
-            cfg["classes"] = datasets["source"].metainfo["classes"]
+    problems, warnings = list[str](), list[str]()
+    classes, datasets = _built(configs, problems)
+    nodata = rules.nodata if rules else None
+    seen = {role: [survey(role, d, nodata) for d in own] for role, own in datasets.items()}
+    scalings: Mapping[str, Sequence[Scaling]] = {}
+    if rules is None:
+        scalings = {
+            role: [d.get_data_info(0).get("scaling", Scaling()) for d in own]
+            for role, own in datasets.items()
+        }
+    elif "source" in seen:
         try:
-            with blame_config(role):
-                datasets[role] = DATASETS.build(cfg)
+            scalings = _scalings(seen, rules, warnings)
         except UserError as error:
-            findings.problems.append(str(error))
-    inspect(datasets, findings)
+            problems.append(str(error))
+    domains = {r: DomainProfile.of(seen[r], scalings.get(r, ()), classes) for r in datasets}
+    findings = Findings(DataProfile(task, classes, domains), problems, warnings)
+    for dataset in (dataset for own in datasets.values() for dataset in own):
+        findings.problems += getattr(dataset, "problems", [])
+        findings.warnings += getattr(dataset, "notes", [])
+    inspect(seen, findings)
     if out and "source" in datasets:
         make_folder(Path(out), "--out")
+        write_json(Path(out, PROFILE), findings.profile.to_dict())
         findings.sheet = Path(out, SHEET)
-        save_contact_sheet(findings.sheet, datasets)
+        save_contact_sheet(findings.sheet, datasets, scalings)
     return findings
+
+
+def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str, list[Any]]]:
+    """The run's classes, which are those of all sources, and the data sets that can be built."""
+
+    def build(role: str, classes: Sequence[str] = ()) -> list[Any]:
+        built = []
+        for cfg in configs[role]:
+            if cfg["type"] == "MaskFolders":
+                cfg = cfg | {"lenient": True}
+            try:
+                if classes and issubclass(dataset_type(cfg), MaskFolders | ClassDataset):
+                    cfg = cfg | {"classes": list(classes)}
+                with blame_config(role):
+                    built.append(DATASETS.build(cfg))
+            except UserError as error:
+                problems.append(str(error))
+        return built if len(built) == len(configs[role]) else []
+
+    sources = build("source")
+    lists = [list(source.metainfo["classes"]) for source in sources]
+    classes = lists[0] if lists else []
+    if any(own != classes for own in lists):
+        for own in lists[1:]:
+            known = set(map(label_key, classes))
+            classes = classes + [name for name in own if label_key(name) not in known]
+        sources = build("source", classes)
+    for cfg, own in zip(configs["source"], lists, strict=False):
+        if cfg["type"] == "ClassFolders":
+            problems += filter(None, [wrong_folder(Path(cfg["data_root"], cfg["domain"]), own)])
+    datasets = {r: sources if r == "source" else build(r, classes) for r in configs}
+    return classes, {role: own for role, own in datasets.items() if own}
+
+
+def _scalings(seen: _Surveys, rules: ReadingRules, warnings: list[str]) -> dict[str, list[Scaling]]:
+    """Each source folder is a domain. All targets are one, whose scaling validation shares."""
+    domains = [*seen["source"], [sample for own in seen.get("target", ()) for sample in own]]
+    if not all(any(sample.raster for sample in domain) for domain in domains):
+        return {}
+    chosen = []
+    for domain, count in zip(domains, stored_bands(domains, rules), strict=True):
+        scaling, notes = scaling_for(domain, count, rules)
+        chosen.append(scaling)
+        warnings += notes
+    *sources, target = chosen
+    counts = [len(scaling.bands) for scaling in chosen]
+    if len(set(counts)) > 1 and set(counts) != {1, 3}:
+        other = next(index for index, count in enumerate(counts) if count != counts[-1])
+        raise UserError(
+            f"{domains[other][0].path} has {counts[other]} bands, and {domains[-1][0].path} has "
+            f"{counts[-1]}. Choose those that both have, as in --bands 1,2,3."
+        )
+    for sample in (sample for own in seen.get("val", ()) for sample in own):
+        if sample.raster and sample.pixels is not None:
+            target(sample.pixels, sample.raster)  # It refuses what it cannot scale.
+    shared = {role: [target] * len(seen[role]) for role in seen.keys() - {"source"}}
+    return {"source": sources, **shared}

@@ -1,6 +1,6 @@
 """A few images of each data set, to see that they are read as they were meant."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,40 +8,50 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from mmuda.adapting.inspecting import image_of
-from mmuda.datasets.palettes import overlay, palette_for
+from mmuda.datasets.scenes import SceneCache, picture_of, short_name
 from mmuda.datasets.transforms import read_labels
 from mmuda.deploying.run_data import spread
 from mmuda.errors import UserError
 from mmuda.files import replacing
+from mmuda.reading.palettes import overlay, palette_for
+from mmuda.reading.rasters import open_raster
+from mmuda.reading.scaling import Scaling
 
 _COLUMNS, _WIDTH, _HEIGHT, _LINE = 6, 220, 165, 22
 _NAMED_COLOURS = 60
+_LARGEST_SHOWN = 2048  # pixels a side; of a larger scene, the centre is shown
 
 
-def save_contact_sheet(path: Path, datasets: Mapping[str, Any]) -> None:
-    """A row for each role, with masks painted over their images, and then the colours' names."""
-    meta = datasets["source"].metainfo
+def save_contact_sheet(
+    path: Path, datasets: Mapping[str, Sequence[Any]], scalings: Mapping[str, Sequence[Scaling]]
+) -> None:
+    """A row for each folder as the network will see it, one with its masks, and their colours."""
+    meta = datasets["source"][0].metainfo
     palette = meta.get("palette") or palette_for(meta["classes"])
     key = (
-        list(zip(meta["classes"], palette, strict=False))[:_NAMED_COLOURS]
-        if "palette" in meta
-        else []
+        [*zip(meta["classes"], palette, strict=False)][:_NAMED_COLOURS] if "palette" in meta else []
     )
+    rows = [
+        (role, dataset, scaling, is_painted)
+        for role, own in datasets.items()
+        for dataset, scaling in zip(own, scalings.get(role) or [Scaling()] * len(own), strict=True)
+        for is_painted in ((False, True) if key and role != "target" else (False,))
+    ]
     row_height = _HEIGHT + _LINE + 8
-    key_top = len(datasets) * row_height
-    sheet = Image.new(
-        "RGB", (_COLUMNS * _WIDTH, key_top + _LINE * -(-len(key) // _COLUMNS)), "white"
-    )
+    key_top = len(rows) * row_height
+    height = key_top + _LINE * -(-len(key) // _COLUMNS)
+    sheet = Image.new("RGB", (_COLUMNS * _WIDTH, height), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for row, (role, dataset) in enumerate(datasets.items()):
+    for row, (role, dataset, scaling, is_painted) in enumerate(rows):
         for column, index in enumerate(spread(len(dataset), _COLUMNS) if len(dataset) else ()):
             info, left, top = dataset.get_data_info(index), column * _WIDTH, row * row_height
-            name = Path(info["img_path"]).name
-            name = meta["classes"][info["listed_label"]] if "listed_label" in info else name
-            pen.text((left + 2, top + 4), f"{role}: {name}"[:30], "black", font)
-            with suppress(UserError):  # it is among the problems
-                sheet.paste(_tile(info, palette), (left + 2, top + _LINE))
+            with suppress(UserError):  # It is among the problems.
+                if "scaling" in info:
+                    info |= dict(scaling=scaling, scenes=SceneCache(), window=_centre(info, key))
+                is_listed = "listed_label" in info
+                name = meta["classes"][info["listed_label"]] if is_listed else short_name(info)
+                pen.text((left + 2, top + 4), f"{role}: {name}"[:34], "black", font)
+                sheet.paste(_tile(info, palette if is_painted else None), (left + 2, top + _LINE))
     for number, (name, colour) in enumerate(key):
         left, top = number % _COLUMNS * _WIDTH + 2, key_top + number // _COLUMNS * _LINE
         pen.rectangle((left, top, left + 14, top + 14), tuple(colour))
@@ -50,13 +60,21 @@ def save_contact_sheet(path: Path, datasets: Mapping[str, Any]) -> None:
         sheet.save(scratch, "png")
 
 
+def _centre(info: Mapping[str, Any], segments: object) -> tuple[int, ...] | None:
+    raster = open_raster(info["img_path"])
+    if not (segments and raster.reads_windows and min(raster.size) > _LARGEST_SHOWN):
+        return None
+    height, width = 3 * _HEIGHT, 3 * _WIDTH
+    return (raster.height - height) // 2, (raster.width - width) // 2, height, width
+
+
 def _tile(info: Mapping[str, Any], palette: Any) -> Image.Image:
-    image = Image.fromarray(np.ascontiguousarray(image_of(info)))
+    image = Image.fromarray(np.ascontiguousarray(picture_of(info)))
     image = ImageOps.contain(
         image.resize([max(side, max(image.size) // 50) for side in image.size]),
         (_WIDTH - 4, _HEIGHT),
     )
-    if not info.get("seg_map_path"):
+    if palette is None or not info.get("seg_map_path"):
         return image
     ids = Image.fromarray(read_labels(info)).resize(image.size, Image.Resampling.NEAREST)
     return Image.fromarray(overlay(np.asarray(image), np.asarray(ids), palette))

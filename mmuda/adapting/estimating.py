@@ -1,14 +1,17 @@
 """How long a config will train, from timing its network here."""
 
 import copy
+import math
 import time
 from typing import Any
 
 import torch
 from mmengine import Config
-from mmengine.device import get_device
 
+from mmuda.adapting.plan import Plan
+from mmuda.adapting.profile import DataProfile
 from mmuda.compat import silence_stock_warnings
+from mmuda.devices import get_device
 from mmuda.engine.config import stage_configs
 from mmuda.engine.exchange import with_fitting_norms
 from mmuda.errors import blame_config
@@ -19,9 +22,11 @@ _FLIPS = 2
 _JUDGED = 300  # a segmentor's verdict looks at about so many training images' worth of pixels
 
 
-def estimate_minutes(cfg: Config, images: dict[str, int], with_baseline: bool) -> float:
-    """Rough: it leaves out reading the files. `images` counts each role's."""
-    per_cost, per_new_image = _timed(cfg)
+def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile, with_baseline: bool) -> float:
+    """A rough figure, which leaves out reading the files."""
+    size = plan.views.crop or plan.views.size or ()
+    per_cost, per_new_image = _timed(cfg, (profile.channels, *size))
+    images = {role: len(domain.sizes) for role, domain in profile.domains.items()}
     stages = [stage for stage in stage_configs(cfg.train_cfg).values() if stage.iters]
     seconds = drawn = 0.0
     for stage in stages:
@@ -32,18 +37,21 @@ def estimate_minutes(cfg: Config, images: dict[str, int], with_baseline: bool) -
         drawn += count
     seconds += with_baseline * count * _SOURCE_ONLY_COST * per_cost
     distinct = sum(min(_FLIPS * number, drawn) for number in images.values())
-    distinct += _JUDGED * ("decode_head" in cfg.model)
+    distinct += _JUDGED * (plan.task == "segmentation")
+    if plan.input_spec.windows:  # Scenes are scored whole, by each model and for the verdict.
+        scored = sum(map(math.prod, profile.domains["val"].sizes)) if "val" in images else 0
+        seconds += (4 * scored + _JUDGED * 512**2) / math.prod(size) * per_cost
     return (seconds + distinct * per_new_image) / 60
 
 
-def _timed(cfg: Config) -> tuple[float, float]:
+def _timed(cfg: Config, shape: tuple[int, ...]) -> tuple[float, float]:
     """Seconds for a unit of `Method.cost`, and for a frozen backbone to see a new image."""
     silence_stock_warnings()
     with blame_config("model"):
         model: Any = MODELS.build(copy.deepcopy(cfg.model))
     model = with_fitting_norms(model.to(get_device()), False).train()
     count = 2 if model.task == "segmentation" else 8
-    blank = torch.zeros(count, 3, *_input_size(cfg), device=get_device())
+    blank = torch.zeros(count, *shape, device=get_device())
 
     def seconds(images: torch.Tensor) -> float:
         began = time.perf_counter()
@@ -61,11 +69,3 @@ def _timed(cfg: Config) -> tuple[float, float]:
         seconds(blank),
     )
     return known / _SOURCE_ONLY_COST, max(new - known, 0)
-
-
-def _input_size(cfg: Config) -> tuple[int, ...]:
-    size: tuple[int, ...] = ()
-    for step in cfg.train_dataloader.source.dataset.pipeline:
-        size = step.get("scale", size[::-1])[::-1]
-        size = step.get("crop_size") or ((step.size,) * 2 if "size" in step else size)
-    return size

@@ -1,105 +1,206 @@
-"""Picking a network, a schedule and a method out of the shipped configs."""
+"""How each network is trained, whatever the data, and the methods that `adapt` offers."""
 
-import copy
-import inspect
-from typing import Any, NamedTuple
-
-from mmengine import Config, ConfigDict
-from mmengine.runner import Runner
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from mmuda.engine.config import configs_folder, load_config, shipped_configs, stage_configs
 from mmuda.errors import UserError, some
-from mmuda.methods.source_only import supervised_arguments
 
 
-class _Recipe(NamedTuple):
-    config: str  # of the default method
-    model: str | None = None  # a file of `_base_/models`, in place of the config's
+@dataclass(frozen=True)
+class Recipe:
+    """Sizes are a height and width.
+
+    Attributes:
+        model, schedule: files in `configs/_base_/models` and `configs/_base_/schedules`.
+        method: the default method of the last stage.
+        changes: to those two files, as `--cfg-options` would give them.
+        size: the usual size of a training image. Only its area carries over to the user's images.
+        multiple: each side is made a multiple of this.
+        test_zoom: images are predicted so much larger than they are trained.
+        crop: of a segmentor's training images.
+        crop_fraction, crop_area: a classifier's crop has that fraction of the side, and is resized
+            from that range of fractions of the area.
+        ten_crops: whether a classifier is scored on ten crops.
+    """
+
+    model: str
+    schedule: str
+    method: Mapping[str, Any]
+    size: tuple[int, int]
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    multiple: int = 8
+    test_zoom: float = 1
+    crop: tuple[int, int] | None = None
+    crop_fraction: float | None = None
+    crop_area: tuple[float, float] = (0.08, 1)
+    ten_crops: bool = False
+    interpolation: str = "bicubic"
+    sampler: str = "ShuffleSampler"
+    guard_probe: int = 32
+    workers: int = 0
+
+    def settings(self) -> dict[str, Any]:
+        """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
+        cfg = load_config(configs_folder() / "_base_" / "schedules" / f"{self.schedule}.py")
+        cfg.model = load_config(configs_folder() / "_base_" / "models" / f"{self.model}.py").model
+        cfg.merge_from_dict(dict(self.changes))
+        return {key: cfg.to_dict()[key] for key in ("model", "optim_wrapper", "train_cfg")}
 
 
-_STREETS, _OFFICE = "camvid-day-to-dusk", "amazon-to-webcam"
-_R18_STREETS = f"bcdm_r18_{_STREETS}_jitter"
-_RECIPES = {
+def _stages(**settings: Any) -> dict[str, Any]:
+    """A tuple gives each of the two stages its own value."""
+    return {
+        f"train_cfg.stage{number}.{key}": value[number - 1] if isinstance(value, tuple) else value
+        for key, value in settings.items()
+        for number in (1, 2)
+    }
+
+
+def _default(**addons: str) -> dict[str, Any]:
+    named = {name: dict(type=kind) for name, kind in addons.items()}
+    return dict(
+        type="Combined",
+        name="default",
+        host=dict(type="SourceOnly", source_weight=0.5),
+        addons=named,
+    )
+
+
+_WITH_IOU = dict(iou_weight=1, coarse=True)
+_JITTER = [dict(type="ColorJitter", brightness=0.5, contrast=0.5, saturation=0.5, hue=0.2)]
+_HALVED = {"model.backbone.half_weights": True}
+_SLOWER = {"optim_wrapper.optimizer.lr": 2e-4}
+
+_RESNET_SEGMENTOR = Recipe(
+    "deeplabv2_r18_camvid",
+    "adamw_camvid",
+    dict(type="BCDM", alpha=0.2, beta=0, k=1, class_weight_power=0.8),
+    size=(240, 320),
+    changes=_stages(source_augment=_JITTER),
+    crop=(160, 240),
+    sampler="ClassBalancedSampler",
+)
+_RESNET_CLASSIFIER = Recipe(
+    "r18_linear",
+    "adamw_office",
+    dict(
+        type="BCDM", alpha=0.32, beta=0.1, k=1, regulariser="balance", joint=True, source_weight=0.5
+    ),
+    size=(128, 128),
+    crop_fraction=0.875,
+    crop_area=(0.5, 1),
+    interpolation="bilinear",
+    guard_probe=1024,
+)
+RECIPES = {
     "segmentation": {
-        "dinov2-s": _Recipe(f"default_dinov2-s_{_STREETS}"),
-        "dinov2-b": _Recipe("default_dinov2-b_gta5-to-cityscapes"),
-        "r18": _Recipe(_R18_STREETS),
-        "r50": _Recipe(_R18_STREETS, "deeplabv2_r50"),
-        "r101": _Recipe(_R18_STREETS, "deeplabv2_r101"),
+        "dinov2-s": Recipe(
+            "dinov2-s_detail",
+            "adamw_frozen",
+            _default(style="SpectrumStyle"),
+            size=(364, 476),
+            changes=_HALVED
+            | _stages(method=_WITH_IOU, iters=(800, 200), batch_size=4, lr_mult=(2, 1)),
+            multiple=14,
+            test_zoom=1.35,  # Smaller patches find thin objects, and need no training at that size.
+            sampler="ClassBalancedSampler",
+        ),
+        "dinov2-b": Recipe(
+            "dinov2-b_detail",
+            "adamw_frozen",
+            _default(style="SpectrumStyle", mix="ClassMix", masked="MaskedConsistency"),
+            size=(512, 1024),
+            changes=_HALVED | _SLOWER | _stages(iters=(10000, 20000), batch_size=4),
+            multiple=14,
+            crop=(512, 512),
+            sampler="RareClassSampler",
+            guard_probe=64,
+            workers=4,
+        ),
+        "unet-r18": Recipe(
+            "unet_r18",
+            "adamw_frozen",
+            _default(style="SpectrumStyle"),
+            size=(384, 512),
+            changes={
+                "optim_wrapper.parts.backbone.paramwise_cfg.custom_keys": {
+                    "layer": dict(lr_mult=0.1)
+                }
+            }
+            | _stages(
+                method=dict(iou_weight=1),
+                iters=(600, 200),
+                batch_size=4,
+                lr_mult=(1, 0.5),
+                source_augment=[
+                    dict(type="ColorJitter", brightness=0.3, contrast=0.3, saturation=0.3)
+                ],
+            ),
+            crop=(128, 128),
+            sampler="ClassBalancedSampler",
+        ),
+        "r18": _RESNET_SEGMENTOR,
+        "r50": replace(_RESNET_SEGMENTOR, model="deeplabv2_r50"),
+        "r101": replace(_RESNET_SEGMENTOR, model="deeplabv2_r101"),
     },
     "classification": {
-        "dinov2-s": _Recipe(f"default_dinov2-s_{_OFFICE}"),
-        "dinov2-b": _Recipe(f"default_dinov2-b_{_OFFICE}"),
-        "r18": _Recipe(f"bcdm_r18_{_OFFICE}"),
-        "r50": _Recipe(f"bcdm_r18_{_OFFICE}", "r50_two-heads"),
+        "dinov2-s": Recipe(
+            "dinov2-s_mlp",
+            "adamw_frozen",
+            _default(confusion="ClassConfusion"),
+            size=(168, 168),
+            changes=_HALVED,
+            multiple=14,
+            guard_probe=1024,
+        ),
+        "dinov2-b": Recipe(
+            "dinov2-s_mlp",
+            "adamw_frozen",
+            _default(confusion="ClassConfusion"),
+            size=(256, 256),
+            changes=_HALVED
+            | _SLOWER
+            | _stages(iters=(1000, 2000))
+            | {
+                "model.pretrained": "facebook/dinov2-base",
+                "model.backbone": dict(width=768, trained_blocks=4, adapter_rank=16, cache_mb=0),
+            },
+            multiple=14,
+            crop_fraction=0.875,
+            ten_crops=True,
+            interpolation="bilinear",
+            guard_probe=1024,
+            workers=4,
+        ),
+        "r18": _RESNET_CLASSIFIER,
+        "r50": replace(_RESNET_CLASSIFIER, model="r50_two-heads"),
     },
 }
-_SETTINGS = {*inspect.signature(Runner).parameters, "runner_type", "data_root"}
-_GUARD_PROBE = {"segmentation": 32, "classification": 1024}
+# A named method takes the settings that it has in these configs, which are sized for short runs.
+_TUNED_IN = {"segmentation": "_r18_camvid-day-to-dusk", "classification": "_r18_amazon-to-webcam"}
 
 
 def methods_for(task: str) -> dict[str, str]:
     """Each method that has a ResNet-18 config for the task, and that config."""
-    ending = f"_r18_{_STREETS if task == 'segmentation' else _OFFICE}"
+    ending = _TUNED_IN[task]
     found = {name.removesuffix(ending): name for name in shipped_configs() if name.endswith(ending)}
     return {
         name: found[name] for name in sorted(found.keys() - {"oracle", "default", "source_only"})
     }
 
 
-def recipe(task: str, backbone: str, method: str) -> Config:
-    """A config whose data sets are still a benchmark's."""
-    if backbone not in _RECIPES[task]:
-        raise UserError(f"For {task}, --backbone is {some(_RECIPES[task])}, not {backbone!r}.")
-    others = methods_for(task)
-    if method not in (offered := ["default", "source_only", *others]):
+def require_offered(task: str, backbone: str | None, method: str) -> None:
+    if backbone and backbone not in RECIPES[task]:
+        raise UserError(f"For {task}, --backbone is {some(RECIPES[task], 9)}, not {backbone!r}.")
+    if method not in (offered := ["default", "source_only", *methods_for(task)]):
         raise UserError(f"For {task}, --method is {some(offered, 99)}, not {method!r}.")
-    name, model = _RECIPES[task][backbone]
-    cfg = load_config(name)
-    if model:
-        cfg.model = load_config(configs_folder() / "_base_" / "models" / f"{model}.py").model
-    if method in others:
-        own = load_config(others[method])
-        _drop_own_parts(cfg)
-        _replace_method(_last_stage(cfg), _last_stage(own).method)
-        parts = own.optim_wrapper.get("parts", {})
-        extra = {part: parts[part] for part in parts.keys() - {"backbone", "heads"}}
-        cfg.optim_wrapper.parts = {**cfg.optim_wrapper.parts, **extra}
-    _last_stage(cfg).setdefault("guard", dict(probe=_GUARD_PROBE[task]))
-    cfg = named(cfg, f"{method}_{backbone}")
-    return baseline_of(cfg, f"source_only_{backbone}") if method == "source_only" else cfg
 
 
-def baseline_of(cfg: Config, name: str) -> Config:
-    """The same recipe, with the source's loss alone in its last stage."""
-    baseline = named(cfg, name)
-    stage = _last_stage(baseline)
-    stage.method, stage.guard = dict(type="SourceOnly", **supervised_arguments(stage.method)), None
-    _drop_own_parts(baseline)
-    return baseline
-
-
-def named(cfg: Config, name: str) -> Config:
-    """A copy without the file's helper variables. Its run saves it as `<name>.py`."""
-    kept = {*_SETTINGS, "test_pipeline", "compile", "custom_imports"}
-    settings = {key: copy.deepcopy(value) for key, value in cfg.to_dict().items() if key in kept}
-    return Config(settings, cfg_text=f"# {name}", filename=f"{name}.py")
-
-
-def _replace_method(stage: Any, method: Any) -> None:
-    """The recipe keeps its form of the source's loss; the weights of terms are the method's."""
-    supervised = supervised_arguments(stage.method)
-    if method.type == "Combined":
-        method.setdefault("host", ConfigDict(type="SourceOnly"))
-    kept = {key: supervised[key] for key in ("iou_weight", "coarse") if key in supervised}
-    method.get("host", method).update(kept)
-    stage.method = method
-
-
-def _last_stage(cfg: Config) -> Any:
-    return list(stage_configs(cfg.train_cfg).values())[-1]
-
-
-def _drop_own_parts(cfg: Config) -> None:
-    parts = cfg.optim_wrapper.get("parts", {})
-    cfg.optim_wrapper.parts = {part: parts[part] for part in ("backbone", "heads") if part in parts}
+def method_settings(task: str, method: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A named method's config, and the optimiser settings of its own parts."""
+    cfg = load_config(methods_for(task)[method]).to_dict()
+    *_, stage = stage_configs(cfg["train_cfg"]).values()
+    parts = cfg["optim_wrapper"].get("parts", {})
+    return stage["method"], {name: parts[name] for name in parts.keys() - {"backbone", "heads"}}

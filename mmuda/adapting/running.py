@@ -1,135 +1,223 @@
 """`mmuda adapt`."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 from mmengine import Config
-from mmengine.device import get_device
 
 from mmuda import assessing, engine
-from mmuda.adapting import fitting
-from mmuda.adapting.checking import check_folders
-from mmuda.adapting.data import Folders
+from mmuda.adapting.building import build_config, named_config
+from mmuda.adapting.checking import check_inputs
 from mmuda.adapting.estimating import estimate_minutes
-from mmuda.adapting.inspecting import Findings
-from mmuda.adapting.recipes import baseline_of, named, recipe
-from mmuda.adapting.starting import start_from
-from mmuda.assessing.probe import Probe
+from mmuda.adapting.inputs import Inputs, ReadingRules
+from mmuda.adapting.judging import conclude, probes_of
+from mmuda.adapting.plan import PLAN, Plan, without_adaptation
+from mmuda.adapting.planner import Choices, Hardware, make_plan
+from mmuda.adapting.profile import PROFILE
+from mmuda.adapting.recipes import methods_for, require_offered
+from mmuda.adapting.resuming import follow_data, stored_config
+from mmuda.adapting.starting import read_starting_model
 from mmuda.assessing.selecting import SNAPSHOTS, require_score
-from mmuda.deploying import Trained
-from mmuda.engine.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
-from mmuda.engine.config import stage_configs
+from mmuda.devices import get_device, on_device
+from mmuda.engine.config import config_name, stage_configs
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
-from mmuda.engine.results import BASELINE, RESULTS, holds_training_run
+from mmuda.engine.tracking import require_tracker
 from mmuda.errors import UserError
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
-
-_MUCH_SHRUNK = 4
+from mmuda.reading.limits import ValueRange
+from mmuda.storage.checkpoints import checkpoints_in, plain, read_checkpoint, write_checkpoint
+from mmuda.storage.places import Paths
+from mmuda.storage.results import BASELINE, holds_training_run
+from mmuda.storage.slimming import slim_snapshots
+from mmuda.storage.work_folder import locked, make_folder
 
 
 def adapt(
-    source: StrPath,
-    target: StrPath,
+    source: Paths,
+    target: Paths,
     out: StrPath,
     *,
-    source_masks: StrPath | None = None,
+    source_masks: Paths = None,
     classes: StrPath | None = None,
     ignore: Sequence[int] = (),
     val: StrPath | None = None,
     val_masks: StrPath | None = None,
+    bands: Sequence[int] | None = None,
+    value_range: ValueRange | None = None,
+    nodata: float | None = None,
+    mask_pattern: str | None = None,
+    mask_threshold: float | None = None,
     method: str = "default",
     backbone: str | None = None,
     size: tuple[int, int] | None = None,
+    tile: tuple[int, int] | None = None,
     model: StrPath | None = None,
     checkpoint: StrPath | None = None,
     baseline: bool = True,
     select: str = "last",
     resume: bool = False,
+    plan_only: bool = False,
+    device: str | None = None,
+    track: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     **train_options: Any,
 ) -> dict[str, Any]:
-    """Check the data, train on it, judge the result, and return what is in `results.json`.
+    """Check the data, plan a run for it, train, judge the result, and write a report.
 
-    The arguments are the command's options; `train_options` are those of `engine.train`.
+    The arguments are the command's options. `value_range` is `--range`, sizes are a width and
+    height, and `train_options` are those of `mmuda.train`.
+
+    Args:
+        source, source_masks, target: a path each, or a list of them.
+
+    Returns:
+        What is in `results.json` or, with `plan_only`, in `plan.json`.
+
+    Raises:
+        UserError: for a mistake in a file or an option.
+
+    Example:
+        >>> mmuda.adapt("day", "dusk", "run", source_masks="masks", classes="classes.txt")
     """
     require_one_process("adapt")
     require_score(select)
-    out, on_cpu = Path(out), get_device() == "cpu"
+    if track:
+        require_tracker(track)
+    rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)
     places = dict(source_masks=source_masks, classes=classes, val=val, val_masks=val_masks)
-    folders = Folders.of(ignore, source=source, target=target, **places)
-    if (model or checkpoint) and not (model and checkpoint and source_masks and not backbone):
-        raise UserError(
-            "--model and --checkpoint go together, for segmentation, with no --backbone."
-        )
-    if size and min(size) < 32:
-        raise UserError(f"--size needs 32 pixels a side or more, not {size[0]}x{size[1]}.")
-    if not resume and any(map(holds_training_run, (out, out / BASELINE))):
-        raise UserError(f"{out} already holds a run. Add --resume, or give another --out.")
-    backbone = backbone or ("r18" if model else "dinov2-s" if on_cpu else "dinov2-b")
-    cfg = recipe(folders.task, backbone, method)
-
-    findings = check_folders(folders)
-    print(findings.summary(), flush=True)
-    findings.refuse_problems()
-    usual, multiple = fitting.recipe_size(cfg), 14 if backbone.startswith("dinov2") else 8
-    if model and checkpoint:
-        usual = start_from(cfg, Path(model), Path(checkpoint), findings.classes) or usual
-        backbone, multiple = Path(model).stem, 32
-        cfg = named(cfg, f"{method}_{backbone}")
-    size = size or fitting.pick_size(findings, folders.task, usual, multiple)
-    fitting.set_size(cfg, size, multiple)
-    fitting.use_data(cfg, folders, findings)
-    if get_device() == "cuda":
-        fitting.use_gpu(cfg, folders.task)
+    inputs, out = Inputs.of(rules, source=source, target=target, **places), Path(out)
+    iters, batch_size = (train_options.get(name) for name in ("iters", "batch_size"))
+    choices = Choices(
+        method,
+        backbone,
+        size and (size[1], size[0]),
+        tile and (tile[1], tile[0]),
+        iters,
+        batch_size,
+    )
+    _require_fitting(inputs.task, choices, model, checkpoint)
+    is_started = any(map(holds_training_run, (out, out / BASELINE)))
+    if is_started and (plan_only or not resume):
+        cure = "Give another --out." if plan_only else "Add --resume, or give another --out."
+        raise UserError(f"{out} already holds a run. {cure}")
     baseline = baseline and method != "source_only"
-    cfg.default_hooks.checkpoint.snapshots = SNAPSHOTS
-    cfg.default_hooks.logger.interval = 20
-    if select == "dev" and not cfg.train_dataloader.source.hold_out:
-        raise UserError("--select dev needs 20 source images or more, to hold some out.")
+    options: dict[str, Any] = train_options | {"cfg_options": cfg_options}
 
-    resolved = resolve_config(cfg, cfg_options=cfg_options, **train_options)
-    print(_plan(resolved, findings, f"{method} on {backbone}", size, baseline), flush=True)
-    with sharing_features():
-        engine.train(cfg, work_dir=out, resume=resume, cfg_options=cfg_options, **train_options)
+    with on_device(device), sharing_features():
+        has_new_val = False
+        if is_started:
+            if model:
+                engine.load_config(model)  # It imports the modules that the model needs.
+            cfg = stored_config(out)
+            _require_same_choices(out, cfg, choices)
+            with locked(out, "--out"):
+                has_new_val = follow_data(out, cfg, inputs)
+            cfg = stored_config(out)
+        else:
+            start = (Path(model), Path(checkpoint)) if model and checkpoint else None
+            plan, cfg = _planned(inputs, choices, start, out, select, baseline, options)
+            if plan_only:
+                return plan
+        cfg.progress_bars = True
+        engine.train(cfg, work_dir=out, resume=resume, track=track, **options)
         if baseline:
-            _train_baseline(baseline_of(resolved, f"source_only_{backbone}"), out)
-        print("Judging the result on images of both domains.", flush=True)
-        results = assessing.select(out, select)
-        probes = [Probe(Trained(run, cached=True)) for run in [out, out / BASELINE][: 1 + baseline]]
-        verdict = assessing.judge(probes[0], probes[1] if baseline else None, results["guard"])
-    results["verdict"] = verdict
-    write_json(out / RESULTS, results)
-    print("\n".join(["", *assessing.explain(verdict), *verdict.get("to_label", ())]))
+            _train_baseline(resolve_config(cfg, **options), out, track)
+        with locked(out, "--out"):
+            assessing.select(out, select)
+            results = conclude(probes_of(out), rescore=has_new_val)
+            slim_snapshots(out)
+            for snapshot in checkpoints_in(out / BASELINE)[:-1]:
+                snapshot.unlink()
     return results
 
 
-def _plan(cfg: Config, findings: Findings, name: str, size: tuple[int, int], baseline: bool) -> str:
-    stages = [stage for stage in stage_configs(cfg.train_cfg).values() if stage.iters]
-    images = {role: len(sizes) for role, sizes in findings.sizes.items()}
-    minutes = math.ceil(estimate_minutes(cfg, images, baseline))
-    lines = [
-        f"Training {name} at {size[0]}×{size[1]}, on the {get_device()}: "
-        f"{' + '.join(str(stage.iters) for stage in stages)} iterations of "
-        f"{stages[-1].batch_size} images a domain"
-        + (", and then the equal source-only model." if baseline else "."),
-        f"That takes about {minutes} minute{'s' * (minutes > 1)}.",
-    ]
-    shrinking = math.sqrt(np.median(np.prod(findings.sizes["target"], 1)) / math.prod(size))
-    if shrinking > _MUCH_SHRUNK and "decode_head" in cfg.model:
-        lines.append(
-            f"Warning: images are shrunk {shrinking:.0f} times. If small things matter, raise "
-            "--size, or cut the images into tiles."
+def _require_fitting(
+    task: str, choices: Choices, model: StrPath | None, checkpoint: StrPath | None
+) -> None:
+    require_offered(task, choices.backbone, choices.method)
+    segments = task == "segmentation"
+    if (model or checkpoint) and not (model and checkpoint and segments and not choices.backbone):
+        raise UserError(
+            "--model and --checkpoint go together, for segmentation, with no --backbone."
         )
-    return "\n".join(lines)
+    if choices.tile and (choices.size or not segments):
+        raise UserError("--tile is for segmentation at native resolution, so it takes no --size.")
+    for option, size in (("--size", choices.size), ("--tile", choices.tile)):
+        if size and min(size) < 32:
+            raise UserError(f"{option} needs 32 pixels a side or more, not {size[1]}x{size[0]}.")
 
 
-def _train_baseline(cfg: Config, out: Path) -> None:
+def _require_same_choices(run: Path, cfg: Config, choices: Choices) -> None:
+    """A resumed run is not planned again, so options that would change its plan are refused."""
+    name = config_name(cfg)
+    dataset = cfg.train_dataloader.target.dataset
+    pipeline = dataset.get("datasets", [dataset])[0].pipeline
+    sizes = {
+        step.type: tuple(step.get("crop_size") or step.get("scale", ())[::-1]) for step in pipeline
+    }
+    differing = {
+        "--method": choices.method != "default" and not name.startswith(f"{choices.method}_"),
+        "--backbone": choices.backbone and not name.endswith(f"_{choices.backbone}"),
+        "--size": choices.size not in (None, sizes.get("Resize")),
+        "--tile": choices.tile not in (None, sizes.get("CropNearClass")),
+    }
+    if options := [option for option, differs in differing.items() if differs]:
+        raise UserError(
+            f"{run} was started as {name}, with another {' and '.join(options)}. Repeat its "
+            "options, or give another --out."
+        )
+
+
+def _planned(
+    inputs: Inputs,
+    choices: Choices,
+    start: tuple[Path, Path] | None,
+    out: Path,
+    select: str,
+    baseline: bool,
+    options: Mapping[str, Any],
+) -> tuple[dict[str, Any], Config]:
+    """Check the data, and then write and explain the plan. Returns `plan.json` and the config."""
+    findings = check_inputs(inputs)
+    print(findings.summary(), flush=True)
+    findings.refuse_problems()
+    if start:
+        choices = replace(choices, start=read_starting_model(*start, findings.classes))
+    device = get_device()
+    memory = torch.cuda.get_device_properties().total_memory if device == "cuda" else 0
+    plan: Plan = make_plan(findings.profile, inputs, Hardware(device, memory), choices)
+    if select == "dev" and not plan.streams["source"].hold_out:
+        raise UserError("--select dev needs 20 source images or more, to hold some out.")
+    cfg = build_config(plan)
+    cfg.default_hooks.checkpoint.snapshots = SNAPSHOTS
+    minutes = math.ceil(
+        estimate_minutes(resolve_config(cfg, **options), plan, findings.profile, baseline)
+    )
+    content = plain(plan.to_dict() | {"device": device, "options": options, "minutes": minutes})
+    if baseline:
+        content["baseline"] = plain({"train_cfg": plan.baseline().train_cfg})
+    make_folder(out, "--out")
+    write_json(out / PROFILE, findings.profile.to_dict())
+    write_json(out / PLAN, content)
+    then = ", and then the equal source-only model" * baseline
+    print(f"The plan, which is in {out / PLAN}, trains {plan.name} on the {device}{then}.")
+    print(f"{plan.explain()}\nThat takes about {minutes} minute{'s' * (minutes > 1)}.", flush=True)
+    return content, cfg
+
+
+def _train_baseline(adapted: Config, out: Path, track: str | None) -> None:
     """It goes on from where the last stage began: up to there, the two runs are one."""
+    settings = adapted.to_dict()
+    methods = "|".join(["default", *methods_for("segmentation"), *methods_for("classification")])
+    backbone = re.sub(f"^({methods})_", "", config_name(adapted))
+    cfg = named_config(settings | without_adaptation(settings), f"source_only_{backbone}")
     cfg.default_hooks.checkpoint.snapshots = 0
     *shared, _ = stage_configs(cfg.train_cfg).values()
     name, folder = f"iter_{sum(stage.iters for stage in shared)}.pth", out / BASELINE
@@ -137,4 +225,4 @@ def _train_baseline(cfg: Config, out: Path) -> None:
         content = read_checkpoint(out / name)
         content["meta"] |= {"config": cfg.to_dict(), "method": "source_only"}
         write_checkpoint(folder / name, content)
-    engine.train(cfg, work_dir=folder, resume=True)
+    engine.train(cfg, work_dir=folder, resume=True, track=track)

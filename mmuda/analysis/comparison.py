@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mmuda.datasets.masks import Colour, read_values
+from mmuda.reading.masks import Colour, read_values
 
 _GAP, _HEADING, _ZOOM = 6, 30, 3
 

@@ -1,65 +1,90 @@
 """Some target images, with what each run makes of them."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from matplotlib import colormaps
+from scipy.special import entr
 
 from mmuda.analysis.page import Html, picture, table, tag
 from mmuda.assessing.probe import Probe
-from mmuda.datasets.palettes import overlay
+from mmuda.datasets.scenes import picture_of, short_name
+from mmuda.datasets.transforms import read_labels
 from mmuda.losses import entropy
+from mmuda.models.inference import predict_logits
+from mmuda.models.rows import Rows
+from mmuda.reading.palettes import overlay
 
-_WIDTH = 260
+_WIDTH = 200
+_RANKED_REGIONS = 16
 
 
 def gallery(probes: Mapping[str, Probe], adapted: str) -> list[Html]:
-    """The uncertainty is that of the run named `adapted`."""
+    """The worst images, the least certain and some others, as the run named `adapted` sees them."""
     main = probes[adapted]
-    segments = main.trained.task == "segmentation"
-    rows = []
-    for index in main.chosen(main.data.target, 4 if segments else 8):
-        seen = {name: _predict(probe, index) for name, probe in probes.items()}
-        image, logits = seen[adapted]
-        name = Path(main.data.target.get_data_info(index)["img_path"]).name
-        row: list[object] = [
-            tag(
-                "div",
-                picture(image, name, _WIDTH if segments else 96),
-                tag("p", name, class_="note"),
-            )
-        ]
-        for run, (_, own) in seen.items():
-            if segments:
-                ids = own.argmax(0).byte().numpy()
-                ids = cv2.resize(ids, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-                row.append(picture(overlay(image, ids, main.trained.palette), run, _WIDTH))
-            else:
-                confidence, best = own.softmax(0).max(0)
-                row.append(f"{main.trained.classes[best]} ({confidence:.0%})")
-        doubt = entropy(logits[None])[0].numpy()
-        heat = segments and colormaps["magma"](doubt, bytes=True)[..., :3]
-        rows.append(
-            [*row, f"{doubt:.2f}" if heat is False else picture(heat, "uncertainty", _WIDTH)]
-        )
-    parts = [table(["image", *probes, "uncertainty"], rows)]
+    segments, data = main.trained.task == "segmentation", main.data
+    count = 3 if segments else 6
+    groups = []
+    if val := data.val_regions:
+        ranked = len(val) if val is data.val else _RANKED_REGIONS
+        scores = main.tallies(val, ranked).image_scores(main.headline)
+        worst = np.array(main.chosen(val, ranked))[np.argsort(scores, kind="stable")[:count]]
+        groups.append(("The worst labelled images", val, worst.tolist()))
+    chosen = np.array(main.chosen(data.target))
+    doubt = entr(main.target.probabilities).sum(1).reshape(len(chosen), -1).mean(1)
+    unsure = chosen[np.argsort(-doubt, kind="stable")[:count]].tolist()
+    others = [index for index in main.chosen(data.target, count) if index not in unsure]
+    groups += [
+        ("The least certain images", data.target, unsure),
+        ("Other images", data.target, others),
+    ]
+    parts = []
+    for title, dataset, indices in groups:
+        header = ["image", *["truth"] * (dataset is val), *probes, "uncertainty"]
+        if rows := [_row(probes, adapted, dataset, index) for index in indices]:
+            parts += [tag("h3", title), table(header, rows)]
     return [*parts, _legend(main)] if segments else parts
 
 
 @torch.no_grad()
-def _predict(probe: Probe, index: int) -> tuple[np.ndarray, torch.Tensor]:
-    """The RGB image that the network is given, and its logits."""
-    model = probe.trained.model
-    (batch,) = probe.batches(probe.data.target, [index])
-    image = batch["inputs"][0]
-    image = (image[len(image) // 2 - 1] if image.ndim == 4 else image).expand(3, -1, -1)
+def _row(probes: Mapping[str, Probe], adapted: str, dataset: Any, index: int) -> list[object]:
+    trained, info = probes[adapted].trained, dataset.get_data_info(index)
+    segments, image, name = trained.task == "segmentation", picture_of(info), short_name(info)
+    width = _WIDTH if segments else 96
+    size = (2 * width, max(2 * width * image.shape[0] // image.shape[1], 1))
+    image = cv2.resize(np.ascontiguousarray(image), size, interpolation=cv2.INTER_AREA)
+
+    def painted(ids: np.ndarray, description: str) -> Html:
+        ids = cv2.resize(ids, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return picture(overlay(image, ids, trained.palette), description, width)
+
+    row: list[object] = [tag("div", picture(image, name, width), tag("p", name, class_="note"))]
+    if info.get("seg_map_path"):
+        row.append(painted(read_labels(info), "truth"))
+    elif "listed_label" in info:
+        row.append(trained.classes[info["listed_label"]])
+    seen = {run: _predict(probe, dataset, index) for run, probe in probes.items()}
+    for run, (confidence, best, _) in seen.items():
+        shown = f"{trained.classes[best.flat[0]]} ({confidence.flat[0]:.0%})"
+        row.append(painted(best.astype(np.uint8), run) if segments else shown)
+    doubt = seen[adapted][2]
+    heat = colormaps["magma"](doubt, bytes=True)[..., :3]
+    return [*row, picture(heat, "uncertainty", width) if segments else f"{doubt.flat[0]:.2f}"]
+
+
+def _predict(probe: Probe, dataset: Any, index: int) -> list[np.ndarray]:
+    """Maps of the top probability, the class and the entropy. A classifier's are 1 × 1."""
+    model, (batch,) = probe.trained.model, probe.batches(dataset, [index])
     inputs = model.data_preprocessor(batch, False)["inputs"]
-    segments = model.task == "segmentation"
-    logits = model.encode_decode(inputs, []) if segments else model(inputs).clamp(1e-30).log()
-    return image.flip(0).permute(1, 2, 0).byte().numpy(), logits[0].cpu()
+    if inputs.ndim == 5:  # ten crops, whose probabilities the model averages
+        logits = Rows.of(model(inputs).clamp(1e-30).log()[..., None, None])
+    else:
+        logits = predict_logits(model, inputs)
+    strips = [(*strip.softmax(1).max(1), entropy(strip)) for strip in logits.strips()]
+    return [torch.cat(maps, 1)[0].cpu().numpy() for maps in zip(*strips, strict=True)]
 
 
 def _legend(probe: Probe) -> Html:

@@ -10,16 +10,17 @@ import torch
 
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import spread
-from mmuda.deploying.trained import Trained
-from mmuda.engine.checkpoints import checkpoints_in
 from mmuda.engine.config import stage_configs
 from mmuda.losses import trust
 from mmuda.models import Discriminator
+from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.storage.trained import Trained
 
 Curves = dict[str, dict[int, float]]
 
 _CHECKPOINTS = 8
 _SCORED_IMAGES = {"segmentation": 100, "classification": 2000}
+_SCORED_REGIONS = 16  # of scenes, which would take long to score whole
 
 
 def loss_curves(work_dir: Path) -> Curves:
@@ -37,7 +38,8 @@ def loss_curves(work_dir: Path) -> Curves:
 def checkpoint_curves(final: Probe) -> Curves:
     """By iteration: `changed` target predictions; with labels, the `score` and ALDA's weights."""
     curves: Curves = defaultdict(dict)
-    task, val = final.trained.task, final.data.val
+    val = final.data.val_regions
+    scored = _SCORED_IMAGES[final.trained.task] if val is final.data.val else _SCORED_REGIONS
     paths = checkpoints_in(final.trained.path.parent)
     paths = paths if final.trained.path in paths else [final.trained.path]
     for path in (paths[index] for index in spread(len(paths), _CHECKPOINTS)):
@@ -45,8 +47,7 @@ def checkpoint_curves(final: Probe) -> Curves:
         probe = final if is_final else Probe(Trained(path, cached=True), final.data)
         values = {"changed": 100 * np.mean(probe.target.predicted != final.target.predicted)}
         if val:
-            metric = "mIoU" if task == "segmentation" else "accuracy"
-            values["score"] = probe.tallies(val, _SCORED_IMAGES[task]).scores(metric)[0]
+            values["score"] = probe.tallies(val, scored).scores(final.headline)[0]
         for name, value in (values | _alda_weights(probe)).items():
             curves[name][probe.trained.meta["iteration"]] = float(value)
     return curves

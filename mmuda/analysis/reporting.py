@@ -1,5 +1,7 @@
 """`mmuda report`."""
 
+import json
+import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +16,17 @@ from mmuda.analysis.page import Html, page, picture, table, tag
 from mmuda.assessing import explain, judge
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
-from mmuda.deploying.trained import Trained
 from mmuda.devices import on_device
 from mmuda.engine.classes import require_same_classes
-from mmuda.engine.results import BASELINE, read_results
-from mmuda.engine.work_folder import make_folder
 from mmuda.errors import UserError
 from mmuda.files import StrPath, replacing
 from mmuda.models.feature_cache import sharing_features
+from mmuda.storage.places import Paths, places_of
+from mmuda.storage.results import BASELINE, read_results
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import make_folder
+
+REPORT = "report.html"
 
 _Probes = Mapping[str, Probe]
 
@@ -32,36 +37,48 @@ def report(
     out: StrPath | None = None,
     data_root: StrPath | None = None,
     device: str | None = None,
+    **moved: Paths,
 ) -> Path:
     """Write the page, by default as `report.html` in the first run, and return its path.
 
     The verdict is on the first run that is not source-only, against the first that is.
+
+    Args:
+        data_root: where a benchmark's data is now.
+        moved: where the `source`, `target`, `val` and so on of `adapt` are now.
     """
     places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     places += [folder for place in places if read_results(folder := place / BASELINE)]
-    # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
-    plain_text = matplotlib.rc_context({"text.parse_math": False})
-    with on_device(device), sharing_features(), plain_text, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        probes = _probes(places, data_root)
-        path = Path(out or next(iter(probes.values())).trained.path.with_name("report.html"))
+    with on_device(device), sharing_features():
+        models = {m.path.resolve(): m for m in (Trained(place, cached=True) for place in places)}
+        for model in models.values():
+            model.relocate(places_of(**moved))
+        probes = [Probe(model, RunData(model, data_root)) for model in models.values()]
+        path = Path(out or probes[0].trained.path.with_name(REPORT))
         if path.suffix.lower() not in (".html", ".htm"):
             raise UserError(f"--out {path} must end in .html.")
-        make_folder(path.parent, "--out")
-        text = page("mmuda report", tag("h1", "Did adaptation help?"), *_body(probes))
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", errors="replace")
+        write_report(probes, path)
     return path
 
 
-def _probes(places: Sequence[Path], data_root: StrPath | None) -> _Probes:
-    models = {model.path.resolve(): model for model in (Trained(p, cached=True) for p in places)}
-    require_same_classes(**{str(model.path): model.classes for model in models.values()})
-    methods = [model.meta["method"] for model in models.values()]
-    probes = {}
-    for number, (method, model) in enumerate(zip(methods, models.values(), strict=True), 1):
-        name = method if methods.count(method) == 1 else f"{method} ({number})"
-        probes[name] = Probe(model, RunData(model, data_root))
+def write_report(probes: Sequence[Probe], path: Path) -> None:
+    make_folder(path.parent, "--out")
+    # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        text = page("mmuda report", tag("h1", "Did adaptation help?"), *_body(_named(probes)))
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _named(compared: Sequence[Probe]) -> _Probes:
+    """By their methods. They must have the same classes and images."""
+    require_same_classes(**{str(probe.trained.path): probe.trained.classes for probe in compared})
+    methods = [probe.trained.meta["method"] for probe in compared]
+    probes = {
+        method if methods.count(method) == 1 else f"{method} ({number})": probe
+        for number, (method, probe) in enumerate(zip(methods, compared, strict=True), 1)
+    }
     for role in ("target", "val"):
         sets: list[Any] = [getattr(probe.data, role) or () for probe in probes.values()]
         files = {
@@ -100,6 +117,7 @@ def _body(probes: _Probes) -> Iterator[Html]:
         [name, p.trained.path, p.trained.meta["seed"], p.trained.meta["iteration"]]
         for name, p in probes.items()
     ]
+    yield from _plan(probes[adapted])
     yield _section("Runs", "", table(["run", "checkpoint", "seed", "iteration"], about))
 
 
@@ -124,20 +142,32 @@ def _verdict(verdict: Mapping[str, Any], compared: str) -> Html:
     return tag("section", *parts, id="verdict", class_=verdict["status"].replace(" ", "-"))
 
 
+def _plan(probe: Probe) -> Iterator[Html]:
+    if (file := probe.trained.path.with_name("plan.json")).is_file():
+        reasons = json.loads(file.read_bytes())["reasons"]
+        yield _section("The plan", "", table(["subject", "decision"], reasons.items()))
+
+
 def _scores(probes: _Probes) -> Iterator[Html]:
     first = next(iter(probes.values()))
     if not first.data.val:
         return
-    metric = "mIoU" if first.trained.task == "segmentation" else "accuracy"
+    metric = first.headline
     columns = [probe.tallies(probe.data.val).scores(metric) for probe in probes.values()]
     rows: list[list[object]] = [
-        [tag("b", metric), *(tag("b", f"{whole:.1f}") for whole, _ in columns)]
+        [tag("b", metric.replace("_", " ")), *(tag("b", f"{whole:.1f}") for whole, _ in columns)]
     ]
     for index, name in enumerate(first.trained.classes):
-        rows.append([name, *(f"{scores[index]:.1f}".replace("nan", "–") for _, scores in columns)])
+        cells = (_cell(scores[index], metric) for _, scores in columns)
+        rows.append([name, *cells])
     yield _section(
         "Scores by class", "In percent, on the labelled target.", table(["", *probes], rows)
     )
+
+
+def _cell(score: float, metric: str) -> str:
+    dice = f" (Dice {200 * score / (100 + score):.1f})" if metric.endswith("IoU") else ""
+    return "–" if math.isnan(score) else f"{score:.1f}{dice}"
 
 
 def _training(probes: _Probes) -> Iterator[Html]:

@@ -1,6 +1,6 @@
 """Judging trained models, with target labels or without."""
 
-from mmuda.startup import uncollected
+from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.assessing.selecting import select, select_among

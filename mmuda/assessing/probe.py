@@ -11,10 +11,14 @@ from mmengine.dataset import default_collate, pseudo_collate
 from torch import Tensor
 from torch.utils.data import DataLoader, Subset
 
-from mmuda.datasets.masks import IGNORE
 from mmuda.deploying.run_data import RunData, spread
-from mmuda.deploying.trained import Trained
 from mmuda.evaluation.bootstrap import Tallies
+from mmuda.evaluation.confusion import foreground, headline_for
+from mmuda.models.inference import predict_logits, windows_of
+from mmuda.models.rows import Rows
+from mmuda.progress import tracked
+from mmuda.reading.masks import IGNORE
+from mmuda.storage.trained import Trained
 
 _IMAGES = {"segmentation": 32, "classification": 1000}
 _PIXELS = 128  # of each image
@@ -41,6 +45,14 @@ class Probe:
     def __init__(self, trained: Trained, data: RunData | None = None) -> None:
         self.trained, self.data = trained, data or RunData(trained)
         self._segments = trained.task == "segmentation"
+        self._tallies: dict[tuple[Any, int], Tallies] = {}
+
+    @property
+    def headline(self) -> str:
+        """The metric that the verdict is about."""
+        if self._segments:
+            return headline_for(self.trained.classes)
+        return (self.trained.stored("val_evaluator") or {}).get("headline", "accuracy")
 
     @cached_property
     def target(self) -> Samples:
@@ -81,7 +93,7 @@ class Probe:
         """Of all the labelled images, or of so many, as `mmuda test` predicts them."""
 
         def outcomes() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for batch in self.batches(dataset, self.chosen(dataset, images or len(dataset))):
+            for batch in tracked(self.batches(dataset, chosen), "Judging: scoring"):
                 for output in self.trained.model.test_step(batch):
                     if self._segments:
                         predicted, labels = output.pred_sem_seg.data, output.gt_sem_seg.data
@@ -93,7 +105,10 @@ class Probe:
                             np.array([int(output["labels"])]),
                         )
 
-        return Tallies(outcomes(), len(self.trained.classes))
+        chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
+        if (key := (dataset, len(chosen))) not in self._tallies:
+            self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes))
+        return self._tallies[key]
 
     def batches(self, dataset: Any, indices: Sequence[int]) -> DataLoader:
         size, collate = (1, pseudo_collate) if self._segments else (16, default_collate)
@@ -104,7 +119,7 @@ class Probe:
     ) -> Iterator[tuple[Tensor, Tensor | None, Tensor | None]]:
         """Normalised images, any labels, and the places to look at, as shares of the sides."""
         places = torch.rand(2, _PIXELS, generator=torch.Generator().manual_seed(0))
-        for batch in self.batches(dataset, indices):
+        for batch in tracked(self.batches(dataset, indices), "Judging: predicting"):
             data = self.trained.model.data_preprocessor(batch, False)
             images = data["inputs"][:, _CENTRE] if data["inputs"].ndim == 5 else data["inputs"]
             if not self._segments:
@@ -121,10 +136,24 @@ class Probe:
             y, x = (places * torch.tensor(maps.shape[2:])[:, None]).long()
             return maps[0, :, y, x].T
 
+        def at_pixels(logits: Rows) -> Tensor:
+            assert places is not None
+            y, x = (places * torch.tensor(images.shape[2:])[:, None]).long()
+            found, top = images.new_empty(len(y), logits.shape[1]), 0
+            for strip in logits.resized(images.shape[2:], model.align_corners).strips():
+                inside = (y >= top) & (y < top + strip.shape[2])
+                found[inside] = strip[0, :, y[inside] - top, x[inside]].T
+                top += strip.shape[2]
+            return found
+
         model = self.trained.model
         features = model.extract_feat(images)
         heads = model.coarse_logits(features)
-        logits = torch.stack([rows(model.resize_logits(z, images.shape[2:])) for z in heads])
-        joint = logits.sum(0) if self._segments else logits.mean(0)  # as each model predicts
+        logits = torch.stack(
+            [at_pixels(Rows.of(z.float())) if self._segments else z for z in heads]
+        )
+        joint = logits.sum(0) if self._segments else logits.mean(0)  # as `predict_logits` gives it
+        if windows_of(model):
+            joint = at_pixels(predict_logits(model, images))
         labels = torch.full((len(joint),), -1) if labels is None else rows(labels).flatten()
         return [joint.softmax(1), rows(features[-1]), logits.argmax(2).T, labels]

@@ -10,19 +10,20 @@ from mmengine.evaluator import Evaluator
 
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
-from mmuda.deploying.trained import Trained
 from mmuda.devices import on_device
-from mmuda.engine.checkpoints import checkpoints_in
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.results import RESULTS, read_results
 from mmuda.engine.training import choose_work_dir, train
 from mmuda.errors import UserError, some
 from mmuda.evaluation import label_free
 from mmuda.evaluation.names import LABEL_FREE_SCORES
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
+from mmuda.progress import tracked
+from mmuda.storage.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
+from mmuda.storage.results import RESULTS, read_results
+from mmuda.storage.trained import Trained
 
 SNAPSHOTS = 4
 
@@ -97,7 +98,11 @@ def select(run: StrPath, score: str) -> dict[str, Any]:
     last_metrics = results.pop("selection", {}).get("last_metrics", results["metrics"])
     with sharing_features():
         best, scores = select_among(checkpoints, score)
-        metrics = last_metrics if best == checkpoints[-1] or not last_metrics else _metrics(best)
+        metrics = last_metrics
+        if last_metrics and best != checkpoints[-1]:
+            metrics = metrics_of(Probe(Trained(best, cached=True)))
+    if best != checkpoints[-1]:
+        write_checkpoint(best, read_checkpoint(best))  # A slim snapshot becomes whole.
     if best.name != results["checkpoint"]:
         results.pop("verdict", None)  # it was another checkpoint's
     results |= {"checkpoint": best.name, "selected_by": score, "metrics": metrics}
@@ -131,11 +136,11 @@ def train_and_select(score: str, config: StrPath, **options: Any) -> dict[str, A
         return select(options["work_dir"], score)
 
 
-def _metrics(checkpoint: Path) -> dict[str, Any]:
-    probe = Probe(Trained(checkpoint, cached=True))
+def metrics_of(probe: Probe) -> dict[str, Any]:
+    """On the run's validation data, as its evaluator gives them."""
     evaluator, val = Evaluator(probe.trained.stored("val_evaluator")), probe.data.val
     evaluator.dataset_meta = val.metainfo
     with torch.no_grad():
-        for batch in probe.batches(val, range(len(val))):
+        for batch in tracked(probe.batches(val, range(len(val))), "Scoring"):
             evaluator.process(probe.trained.model.test_step(batch), batch)
     return evaluator.evaluate(len(val))

@@ -9,6 +9,7 @@ from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
 from mmuda.assessing.probe import Probe, Samples
+from mmuda.datasets.scenes import place_in_file
 from mmuda.errors import some
 from mmuda.evaluation.bootstrap import paired_gain
 
@@ -46,7 +47,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
     if gain := verdict.get("gain"):
         low, high = gain["interval"]
         lines.append(
-            f"On {gain['images']} labelled target images, {gain['metric']} is "
+            f"On {gain['images']} labelled target images, {gain['metric'].replace('_', ' ')} is "
             f"{gain['adapted']:.1f} against the source-only model's {gain['source_only']:.1f}: "
             f"{gain['gain']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, over images and "
             "not over seeds)."
@@ -58,7 +59,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
         lines.append(
             "Only labelled target images and a source-only model can show whether adaptation "
             f"helped. Label the {len(verdict['to_label'])} varied images that are suggested, and "
-            "pass them as --val."
+            "pass them to `mmuda judge` as --val."
         )
     return lines
 
@@ -72,16 +73,12 @@ def varied_images(probe: Probe) -> list[str]:
         means = features.reshape(len(chosen), -1, features.shape[1]).mean(1)
         distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
         chosen = [chosen[row] for row in linear_sum_assignment(distances)[0]]
-    return [target.get_data_info(index)["img_path"] for index in chosen]
+    return [info["img_path"] + place_in_file(info) for info in map(target.get_data_info, chosen)]
 
 
 def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:
-    trained = adapted.trained
-    metric = "mIoU"
-    if trained.task == "classification":
-        metric = (trained.stored("val_evaluator") or {}).get("headline", "accuracy")
     before, after = (probe.tallies(getattr(probe.data, data)) for probe in (baseline, adapted))
-    return paired_gain(before, after, metric, trained.classes)
+    return paired_gain(before, after, adapted.headline, adapted.trained.classes)
 
 
 def _warnings(
@@ -102,7 +99,7 @@ def _warnings(
         change = _gain(adapted, baseline, "held_out")
         if change["gain"] < -_SOURCE_DROP and change["interval"][1] < 0:
             yield (
-                f"On held-out source images, {change['metric']} falls from "
+                f"On held-out source images, {change['metric'].replace('_', ' ')} falls from "
                 f"{change['source_only']:.1f} to {change['adapted']:.1f}."
             )
 

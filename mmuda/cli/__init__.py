@@ -9,6 +9,7 @@ from mmuda.cli.parser import build_parser
 from mmuda.compat import explaining_version_clashes
 from mmuda.errors import REPORTED, describe, exit_status
 from mmuda.files import explaining_full_disk
+from mmuda.process import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Names may hold what the locale cannot show.
             stream.reconfigure(errors="backslashreplace")
+    if command != "score":  # It needs no torch, which takes seconds to import.
+        tune_process()
     try:
         with explaining_version_clashes(), explaining_full_disk("the output"):
             return options.pop("run")(**options) or 0

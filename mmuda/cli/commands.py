@@ -35,11 +35,19 @@ def check(**options: Any) -> None:
     print("No problem was found.")
 
 
+def judge(source_run: str, **options: Any) -> None:
+    from mmuda import adapting
+
+    adapting.judge(source_run, **options)
+
+
 def predict(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
     outcome = deploying.predict(source_run, **options)
     print(f"Predictions for {len(outcome.done)} images are in {options['out']}")
+    if len(outcome.warnings) > 1:
+        print(f"The warning above holds for {some(outcome.warnings)}.")
     if outcome.failures:
         raise UserError(f"Passed over, for the reasons above: {some(outcome.failures)}")
 

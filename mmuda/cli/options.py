@@ -72,6 +72,7 @@ def add_training(parser: ArgumentParser) -> None:
     _add_seed(parser)
     add = parser.add_argument
     add("--resume", action="store_true", help="go on from the work folder's last checkpoint")
+    add("--track", choices=["mlflow", "wandb"], help="also log to MLflow or Weights & Biases")
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -80,7 +81,7 @@ def add_device(parser: ArgumentParser) -> None:
     )
 
 
-def add_ignore(parser: ArgumentParser) -> None:
+def add_mask_rules(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ignore",
         type=int,
@@ -88,6 +89,11 @@ def add_ignore(parser: ArgumentParser) -> None:
         default=[],
         metavar="ID",
         help="a label value to leave out; may be repeated",
+    )
+    add = parser.add_argument
+    add("--mask-pattern", metavar="P", help="the masks' names, as in '{id}_manual1.gif'")
+    add(
+        "--mask-threshold", type=float, metavar="T", help="mask values above T are the second class"
     )
 
 

@@ -1,7 +1,9 @@
 """The arguments of the commands that lead from a user's folders to a deployed model."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError
+from collections.abc import Sequence
+from typing import Any
 
 from mmuda.cli import options
 
@@ -11,33 +13,56 @@ _RUN = "a work folder or a checkpoint"
 def add_check(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("config", nargs="?", metavar="CONFIG", help="a config's data, in place of folders")
-    _add_folders(parser, required=False)
-    add("--out", default="work_dirs/check", metavar="DIR", help="for the contact sheet")
+    _add_folders(parser)
+    _add_reading(parser)
+    add("--out", default="work_dirs/check", metavar="DIR", help="for the contact sheet and profile")
     add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
     options.add_data_and_options(parser)
 
 
 def add_adapt(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_folders(parser, required=True)
+    _add_folders(parser, required=("--source", "--target"))
+    _add_reading(parser)
     add("--out", required=True, metavar="RUN", help="the work folder")
+    add("--plan-only", action="store_true", help="write and explain plan.json, and train nothing")
     add("--method", default="default", metavar="M", help="default, source_only, bcdm, alda, ...")
-    add("--backbone", metavar="B", help="dinov2-s (on a CPU), dinov2-b (on a GPU), r18, r50, ...")
+    add(
+        "--backbone",
+        metavar="B",
+        help="dinov2-s, dinov2-b, unet-r18, r18, ...; default: by the data",
+    )
     add("--size", type=_size, metavar="WxH", help="resize images to this; default: by the data")
+    add(
+        "--tile",
+        type=_size,
+        metavar="WxH",
+        help="train and predict on such tiles, and do not resize",
+    )
     add("--model", metavar="CONFIG", help="start from this mmsegmentation model")
-    add("--checkpoint", metavar="FILE", help="and these weights of it")
+    add("--checkpoint", metavar="FILE", help="the weights of --model")
     add("--no-baseline", dest="baseline", action="store_false", help="train no source-only model")
     options.add_select(parser, "among the run's checkpoints", "last")
     options.add_training(parser)
+    options.add_device(parser)
     options.add_cfg_options(parser)
+
+
+def add_judge(parser: ArgumentParser) -> None:
+    parser.add_argument("source_run", metavar="RUN", help="the work folder of a finished `adapt`")
+    _add_folders(parser, ("--val",), "The others are needed only if they have moved since the run.")
+    options.add_device(parser)
 
 
 def add_predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("source_run", metavar="RUN", help=_RUN)
-    add("inputs", nargs="+", metavar="INPUT", help="images, or folders of them")
+    add("inputs", nargs="+", metavar="INPUT", help="images, stacks, videos, or folders of them")
     add("--out", required=True, metavar="DIR", help="for masks/ and overlays/, or predictions.csv")
     add("--tile", type=_size, metavar="WxH", help="treat each such piece as an image of its own")
+    add("--mask-values", action="store_true", help="write your masks' own values, not class ids")
+    _add_range(parser, "by default the run's target's; `auto` measures them on these inputs")
+    options.add_device(parser)
 
 
 def add_export(parser: ArgumentParser) -> None:
@@ -59,25 +84,77 @@ def add_report(parser: ArgumentParser) -> None:
     add("runs", nargs="+", metavar="RUN", help="work folders or checkpoints, with one target")
     add("--out", metavar="FILE", help="default: report.html in the first run")
     add("--data-root", metavar="DIR", help="where a benchmark's data is now")
+    _add_folders(parser, note="Give those that have moved since the run.")
+    options.add_device(parser)
 
 
-def _add_folders(parser: ArgumentParser, required: bool) -> None:
+def _add_folders(
+    parser: ArgumentParser, required: Sequence[str] = (), note: str | None = None
+) -> None:
+    group: Any = parser.add_argument_group("folders", note)
+    for flag, action, metavar, text in [
+        (
+            "--source",
+            "append",
+            "DIR",
+            "labelled images, or to classify a folder per class or a list",
+        ),
+        (
+            "--source-masks",
+            "append",
+            "DIR",
+            "a mask for each image or a COCO file, for each --source",
+        ),
+        ("--target", "append", "DIR", "unlabelled images, stacks or videos of your domain"),
+        ("--classes", _Once, "FILE", "one class a line: its name, and perhaps its value or colour"),
+        ("--val", _Once, "DIR", "labelled target images, which are only scored"),
+        ("--val-masks", _Once, "DIR", "the masks of --val"),
+    ]:
+        repeats = "; may be repeated" * (action == "append")
+        group.add_argument(
+            flag, action=action, required=flag in required, metavar=metavar, help=text + repeats
+        )
+
+
+def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--source",
-        required=required,
-        metavar="DIR",
-        help="images; to classify, a folder per class or a list",
-    )
-    add("--target", required=required, metavar="DIR", help="unlabelled images of your domain")
-    add("--source-masks", metavar="DIR", help="to segment: a mask for each image, or a COCO file")
-    add("--classes", metavar="FILE", help="one class a line, as for `score`")
-    options.add_ignore(parser)
-    add("--val", metavar="DIR", help="labelled target images, which are only scored")
-    add("--val-masks", metavar="DIR", help="their masks")
+    options.add_mask_rules(parser)
+    add("--bands", type=_bands, metavar="4,1,2", help="read only these, counted from 1")
+    _add_range(parser, "by default 0:255 for 8 bits, and `auto` (each domain's own) otherwise")
+    add("--nodata", type=float, metavar="V", help="the value of pixels with no data")
+
+
+def _add_range(parser: ArgumentParser, default: str) -> None:
+    text = f"the stored values for black and white; {default}"
+    parser.add_argument("--range", dest="value_range", type=_range, metavar="auto|LO:HI", help=text)
+    # argparse would take -1000:400 and -3.4e38 for options.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+
+
+class _Once(Action):
+    """argparse would silently keep only the last."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{flag} can be given only once")
+        setattr(namespace, self.dest, value)
 
 
 def _size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([0-9]{1,5})(?:[xX×]([0-9]{1,5}))?", text)):
         raise ArgumentTypeError(f"{text!r} is not a width and height, as in 640x480")
     return int(match[1]), int(match[2] or match[1])
+
+
+def _bands(text: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]{1,3}(\s*,\s*[0-9]{1,3}){0,15}\s*", text):
+        raise ArgumentTypeError(f"{text!r} is not a list of up to 16 bands, as in 4,1,2")
+    return [int(band) for band in text.split(",")]
+
+
+def _range(text: str) -> str | tuple[float, float]:
+    low, _, high = text.partition(":")
+    try:
+        return text if text == "auto" else (float(low), float(high))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is neither auto nor LO:HI, as in 0:4095") from None

@@ -13,7 +13,7 @@ from mmuda.cli.options import (
     add_config_and_data,
     add_data_and_options,
     add_device,
-    add_ignore,
+    add_mask_rules,
     add_select,
     add_training,
     key_value,
@@ -35,12 +35,13 @@ def build_parser() -> ArgumentParser:
     _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
     own_data.add_check(command(commands.check, "read every file, and list all problems at once"))
     own_data.add_adapt(command(commands.adapt, "from your own folders to an adapted model"))
+    own_data.add_judge(command(commands.judge, "score a finished run on labels that came later"))
     own_data.add_predict(command(commands.predict, "label images with a trained model"))
     own_data.add_export(command(commands.export, "write a model that runs without mmuda"))
     own_data.add_report(command(commands.report, "compare runs on one HTML page"))
     _add_train(command(commands.train, "run every stage of a config"))
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
-    _add_score(command(commands.score, "mIoU of a folder of predicted masks"))
+    _add_score(command(commands.score, "IoU and Dice of a folder of predicted masks"))
     _add_sweep(command(commands.sweep, "run configs over pairs, seeds and a grid, into one table"))
     _add_fetch(command(commands.fetch, "cache a config's pretrained weights, for offline nodes"))
     return parser
@@ -128,7 +129,7 @@ def _add_score(parser: ArgumentParser) -> None:
         help="one class a line: name, name and mask value, or name and R G B; "
         "or `cityscapes` or `camvid` for their labels as downloaded",
     )
-    add_ignore(parser)
+    add_mask_rules(parser)
     add("--json", type=Path, metavar="FILE", help="also write the scores here")
 
 

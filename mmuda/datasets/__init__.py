@@ -1,4 +1,1 @@
-"""Benchmarks, masks, transforms and sampling.
-
-Import from the modules themselves: the ones that read masks and class lists do not load mmseg.
-"""
+"""Data sets, transforms and samplers, for the benchmarks and for users' own folders."""

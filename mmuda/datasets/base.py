@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NoReturn
 
 from mmseg.datasets import BaseSegDataset
 
-from mmuda.datasets.locating import refuse_layout
-from mmuda.datasets.masks import IGNORE, Colour, MaskFormat
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
 from mmuda.files import list_files
+from mmuda.reading.locating import refuse_layout
+from mmuda.reading.masks import IGNORE, Colour, MaskFormat
 
 
 def metainfo(colours: Mapping[str, Colour]) -> dict[str, Any]:

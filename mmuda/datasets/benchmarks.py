@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from mmuda.datasets import demo_scenes, label_sets
 from mmuda.datasets.base import Benchmark, Layout, metainfo
-from mmuda.datasets.masks import MaskFormat
 from mmuda.errors import UserError, some
+from mmuda.reading.masks import MaskFormat
 from mmuda.registry import DATASETS
 
 _STREET = metainfo(label_sets.CITYSCAPES)

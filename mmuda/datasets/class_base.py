@@ -8,9 +8,12 @@ import numpy as np
 from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
-from mmuda.datasets.locating import find_entry, full_domain_name, refuse_layout, spelling_key
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
+from mmuda.reading.locating import find_entry, full_domain_name, refuse_layout
+from mmuda.reading.names import match_names
+from mmuda.reading.rasters import pages_to_use
+from mmuda.reading.scaling import Scaling
 
 MAX_IMAGE_CLASSES = 20_000
 
@@ -31,6 +34,7 @@ class ClassDataset(Dataset):
         split: "train" or "test". They are the same images where a benchmark has no test split.
         folder: the data set's folder, if it is not the usual one.
         classes: number the classes as in this list, matching them by name.
+        scaling: as for `MaskFolders`.
     """
 
     FOLDERS: ClassVar[tuple[str, ...]]
@@ -45,6 +49,7 @@ class ClassDataset(Dataset):
         split: str = "train",
         folder: str | None = None,
         classes: Sequence[str] | None = None,
+        scaling: Mapping[str, Any] | None = None,
     ) -> None:
         if split not in ("train", "test"):
             raise UserError(f"{type(self).__name__} has no split {split!r}, only train and test.")
@@ -54,6 +59,8 @@ class ClassDataset(Dataset):
         self.root = find_entry(data_folder, *([folder] if folder else self.FOLDERS))
         self.pipeline = Compose(pipeline)
         self.labelled = any(map(is_label_loader, self.pipeline.transforms))
+        self.scaling = None if scaling is None else Scaling(**scaling)
+        self.notes: list[str] = []  # what `check` warns of
         listing = self.read_listing()
         self.paths = listing.paths
         self.metainfo = {"classes": list(classes or listing.classes)}
@@ -64,6 +71,14 @@ class ClassDataset(Dataset):
             )
         if self.labelled:
             self.labels = self._number(listing.names, self.metainfo["classes"])
+        if self.scaling:
+            pages = [
+                (row, page) for row, path in enumerate(self.paths) for page in pages_to_use(path)
+            ]
+            rows, self._pages = map(list, zip(*pages, strict=True))
+            self.paths = [self.paths[row] for row in rows]
+            if self.labelled:
+                self.labels = self.labels[rows]
 
     def read_listing(self) -> Listing:
         raise NotImplementedError
@@ -89,7 +104,8 @@ class ClassDataset(Dataset):
 
     def get_data_info(self, index: int) -> dict[str, Any]:
         label = {"listed_label": int(self.labels[index])} if self.labelled else {}
-        return {"img_path": self.paths[index], **label}
+        stored = {"scaling": self.scaling, "page": self._pages[index]} if self.scaling else {}
+        return {"img_path": self.paths[index], **label, **stored}
 
     def refuse(self, problem: str, expected: Sequence[str], sought: Path) -> NoReturn:
         refuse_layout(
@@ -97,9 +113,7 @@ class ClassDataset(Dataset):
         )
 
     def _number(self, names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-        by_key = {spelling_key(name): index for index, name in enumerate(classes)}
-        exact = {name: index for index, name in enumerate(classes)}
-        ids = {name: exact.get(name, by_key.get(spelling_key(name))) for name in set(names)}
+        ids = match_names(names, classes)
         if unknown := sorted(name for name, index in ids.items() if index is None):
             raise UserError(
                 f"{self.domain} in {self.root} has the class {some(unknown)}, which the source "

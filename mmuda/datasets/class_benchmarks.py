@@ -7,10 +7,11 @@ from typing import ClassVar
 from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
-from mmuda.datasets.list_files import Entry, class_number, read_list
-from mmuda.datasets.locating import find_entry, spelling_key
 from mmuda.errors import UserError, some
-from mmuda.files import IMAGE_ENDINGS, list_files
+from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS, as_text, list_files
+from mmuda.reading.list_files import Entry, class_number, read_list
+from mmuda.reading.locating import find_entry
+from mmuda.reading.names import spelling_key
 from mmuda.registry import DATASETS
 
 
@@ -26,7 +27,9 @@ class ClassFolders(ClassDataset):
 
     def read_listing(self) -> Listing:
         folder, expected = self.domain_folder(), [self.LAYOUT.format(domain=self.domain)]
-        images = list_files(folder, IMAGE_ENDINGS)
+        images = list_files(
+            folder, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS if self.scaling else IMAGE_ENDINGS
+        )
         if not images:
             self.refuse(f"has no images in {folder}", expected, folder)
         paths = [str(folder / image) for image in images]
@@ -34,7 +37,7 @@ class ClassFolders(ClassDataset):
             return Listing(paths)
         if loose := [image for image in images if len(image.parts) == 1]:
             self.refuse(f"has images in no class's folder: {some(loose, 3)}", expected, folder)
-        names = [image.parts[0] for image in images]
+        names = [as_text(image.parts[0]) for image in images]
         classes = sorted(set(names), key=lambda name: (name.casefold(), name))
         if len(classes) == 1 and all(len(image.parts) > 2 for image in images):
             self.refuse(f"has its classes one level too deep, in {names[0]}", expected, folder)

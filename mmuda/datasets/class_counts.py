@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from mmengine import print_log
 from torch.utils.data import ConcatDataset, Subset
-from tqdm import tqdm
 
 from mmuda import ranks
-from mmuda.datasets.masks import IGNORE
 from mmuda.datasets.transforms import read_labels
 from mmuda.errors import UserError
 from mmuda.files import replacing
+from mmuda.progress import tracked
+from mmuda.reading.masks import IGNORE
 
 
 def class_counts(dataset: Any) -> np.ndarray:
@@ -43,7 +43,7 @@ def _counts_in_masks(dataset: Any) -> np.ndarray:
 
     # Threads will do: the decoders release the interpreter's lock.
     with ThreadPoolExecutor() as pool:
-        rows = tqdm(pool.map(classes_in, indices), "Reading masks", len(indices), delay=2)
+        rows = tracked(pool.map(classes_in, indices), "Reading masks", len(indices))
         counts = np.stack(list(rows))
     try:
         with replacing(cached) as scratch, scratch.open("wb") as file:
@@ -61,5 +61,6 @@ def _fingerprint(dataset: Any) -> str:
         path = os.path.abspath(info["seg_map_path"])
         stat = os.stat(path)
         meaning = info.get("mask_format") or (info.get("label_map"), info.get("reduce_zero_label"))
-        digest.update(repr((path, stat.st_size, stat.st_mtime_ns, meaning)).encode())
+        place = info.get("page"), info.get("window")
+        digest.update(repr((path, stat.st_size, stat.st_mtime_ns, meaning, place)).encode())
     return digest.hexdigest()[:32]

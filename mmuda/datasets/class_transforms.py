@@ -1,12 +1,12 @@
 """Pipeline steps for classification. Images are mmcv's BGR arrays, so its steps mix with them."""
 
-import mmcv
 import numpy as np
 import torch
 import torchvision.transforms
 from mmcv.transforms import BaseTransform
 from torchvision.transforms.functional import ten_crop
 
+from mmuda.datasets.geometry import resized_like_pillow
 from mmuda.registry import TRANSFORMS
 
 
@@ -32,14 +32,14 @@ class RandomResizedCrop(BaseTransform):
         shape = torch.empty(1, *image.shape[:2], device="meta")
         top, left, height, width = self.crop.get_params(shape, self.crop.scale, self.crop.ratio)
         window = image[top : top + height, left : left + width]
-        results["img"] = mmcv.imresize(window, (self.size, self.size), backend="pillow")
+        results["img"] = resized_like_pillow(window, (self.size, self.size), "bilinear")
         results["img_shape"] = (self.size, self.size)
         return results
 
 
 @TRANSFORMS.register_module()
 class PackImage(BaseTransform):
-    """The last step: C×H×W bytes, with the path and any label.
+    """The last step: a C×H×W tensor, with the path and any label.
 
     Args:
         ten_crop: stack the four corners and the centre of this size, and their mirror images.

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mmuda.datasets.images import write_png
 from mmuda.datasets.label_sets import DEMO
+from mmuda.reading.images import write_png
 
 FOLDER = "demo_streets"
 HEIGHT, WIDTH = 64, 96

@@ -1,21 +1,28 @@
 """A user's own images, with masks or with a list of their classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mmseg.datasets import BaseSegDataset
 
 from mmuda.datasets.class_base import MAX_IMAGE_CLASSES, ClassDataset, Listing
-from mmuda.datasets.classes_file import read_classes
-from mmuda.datasets.list_files import Entry, read_list
-from mmuda.datasets.locating import spelling_key
-from mmuda.datasets.mask_sets import MaskSet, class_list, find_masks, images_beside
-from mmuda.datasets.palettes import palette_for
+from mmuda.datasets.scenes import SceneCache, regions_of
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
-from mmuda.files import IMAGE_ENDINGS
+from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
+from mmuda.reading.classes_file import ClassList, is_coco, read_classes
+from mmuda.reading.list_files import Entry, read_list
+from mmuda.reading.mask_sets import MaskSet, class_list, find_masks, images_beside
+from mmuda.reading.names import label_key
+from mmuda.reading.pairing import masks_among
+from mmuda.reading.palettes import palette_for
+from mmuda.reading.rasters import open_raster, pages_to_use
+from mmuda.reading.scaling import Scaling
 from mmuda.registry import DATASETS
+
+_NO_LABEL = {"nan", "na", "n/a", "#n/a", "<na>", "null"}  # as pandas, R and spreadsheets write it
 
 
 @DATASETS.register_module()
@@ -27,6 +34,11 @@ class MaskFolders(BaseSegDataset):
         classes_from: a classes file or a COCO file.
         ignore: mask values that are no class.
         lenient: leave out images with no mask, and list the faults in `problems`.
+        classes: the run's classes, which stand in for those of a COCO file.
+        scaling: arguments of `Scaling`. With it, files are read at their stored values, and every
+            page of a stack is a sample. Without it, each file is one image of RGB bytes.
+        regions: a height and width. Larger images are divided, and each region is a sample.
+        mask_pattern, mask_threshold: as `--mask-pattern` and `--mask-threshold`.
     """
 
     def __init__(
@@ -37,19 +49,29 @@ class MaskFolders(BaseSegDataset):
         masks: str | None = None,
         ignore: Sequence[int] = (),
         lenient: bool = False,
+        classes: Sequence[str] | None = None,
+        scaling: Mapping[str, Any] | None = None,
+        regions: tuple[int, int] | None = None,
+        mask_pattern: str | None = None,
+        mask_threshold: float | None = None,
         **kwargs: Any,
     ) -> None:
         def placed(path: str) -> Path:
             return Path(data_root, Path(path).expanduser()).absolute()
 
         self._folder, self._place = placed(images), placed(masks) if masks else None
-        listed = placed(classes_from)
-        self._classes = class_list(
-            None if listed.suffix.lower() == ".json" else listed, listed, ignore
-        )
-        self._ignore, self._found = ignore, MaskSet({}, [], [], [])
         self.labelled = any(map(is_label_loader, kwargs.get("pipeline", ())))
+        listed = placed(classes_from)
+        if classes and (not self.labelled or is_coco(listed)):
+            self._classes = ClassList(list(classes))
+        else:
+            self._classes = class_list(listed, listed, ignore)
+        self._ignore, self._pattern, self._threshold = ignore, mask_pattern, mask_threshold
+        self._scaling = None if scaling is None else Scaling(**scaling)
+        self._regions, self._scenes = regions, SceneCache()
+        self._found = MaskSet({}, [], [], [])
         self.problems: list[str] = []
+        self.notes: list[str] = []
         names = self._classes.names
         super().__init__(
             metainfo=dict(
@@ -63,41 +85,73 @@ class MaskFolders(BaseSegDataset):
         if self.problems and not lenient:
             raise UserError("\n".join([*self.problems[:5], "`mmuda check` lists every problem."]))
 
-    @property
-    def spare_masks(self) -> list[Path]:
-        return self._found.spare
-
     def load_data_list(self) -> list[dict]:
-        images = images_beside(self._folder, self._place)
+        endings: tuple[str, ...] = IMAGE_ENDINGS
+        if self._scaling:
+            endings = ALL_IMAGE_ENDINGS + (() if self.labelled else VIDEO_ENDINGS)
+        images = images_beside(self._folder, self._place, endings, self._pattern)
         if not images:
-            raise UserError(
-                f"{self._folder} has no images: no name ends in {some(IMAGE_ENDINGS, 9)}."
-            )
+            raise UserError(f"{self._folder} has no images: no name ends in {some(endings, 20)}.")
         if self.labelled:
-            if self._place is None:
-                raise UserError(f"The pipeline of {self._folder} loads masks. Give it `masks`.")
-            self._found = find_masks(self._folder, images, self._place, self._classes, self._ignore)
-            self.problems = [f"In {self._folder}, {line}" for line in self._found.conflicts] + [
-                f"{self._folder / image} has no mask in {self._place}. Add one of the same "
-                "relative path and name, or remove the image."
-                for image in self._found.unmasked
-            ]
-            images = list(self._found.masks)
-        return [dict(img_path=str(self._folder / image), seg_fields=[]) for image in images]
+            images = self._with_masks(images)
+        elif self._scaling and (masks := masks_among(images, self._pattern)):
+            images = [image for image in images if image not in masks]
+            self.notes.append(
+                f"In {self._folder}, {some(sorted(masks), 3)} is named as the mask of another "
+                "image, and is not read."
+            )
+        return [sample for image in images for sample in self._samples(str(self._folder / image))]
 
     def get_data_info(self, idx: int) -> dict:
         info = super().get_data_info(idx)
+        if self._scaling:
+            info.update(scaling=self._scaling, scenes=self._scenes)
         if self.labelled:
             mask = self._found.masks[Path(info["img_path"]).relative_to(self._folder)]
             info.update(seg_map_path=str(mask.path), mask_format=mask.format)
         return info
 
+    def _with_masks(self, images: list[Path]) -> list[Path]:
+        if self._place is None:
+            raise UserError(f"The pipeline of {self._folder} loads masks. Give it `masks`.")
+        rules = (self._ignore, self._pattern, self._threshold)
+        found = self._found = find_masks(self._folder, images, self._place, self._classes, *rules)
+        cure = "Add one of the same relative path and name, or remove the image."
+        if found.spare and self._place.is_dir():
+            cure += f" For names such as {found.spare[0].name}, give --mask-pattern."
+        self.problems = [f"In {self._folder}, {line}" for line in found.conflicts] + [
+            f"{self._folder / image} has no mask in {self._place}. {cure}"
+            for image in found.unmasked
+        ]
+        for image, mask in found.masks.items() if self._scaling else ():
+            with suppress(UserError):  # It is reported where it is read.
+                if problem := mask.other_page_count(open_raster(self._folder / image)):
+                    self.problems.append(problem)
+        self.notes += found.notes
+        if found.spare:
+            self.notes.append(
+                f"In {self._place}, the mask {some(found.spare, 3)} has no image, and is not used."
+            )
+        return list(found.masks)
+
+    def _samples(self, path: str) -> Iterator[dict[str, Any]]:
+        if not self._scaling:
+            yield dict(img_path=path, seg_fields=[])
+            return
+        windows: list[Any] = [None]
+        with suppress(UserError):  # It is reported where it is read.
+            windows = (
+                [*regions_of(open_raster(path).size, self._regions)] if self._regions else [None]
+            )
+        for page in pages_to_use(path):
+            yield from (dict(img_path=path, seg_fields=[], page=page, window=w) for w in windows)
+
     def _mask_values(self) -> list[Any] | None:
         """Each class's value or colour in the user's masks."""
         mask = next(iter(self._found.masks.values()), None)
         values = getattr(mask and mask.format, "values", {})
-        binary = [0, 255] if values.get(255) == 1 else None
-        return self._classes.colours or self._classes.values or binary
+        is_binary = values.get(255) == 1 or 1 < (self._threshold or 0) < 255
+        return self._classes.colours or self._classes.values or ([0, 255] if is_binary else None)
 
 
 @DATASETS.register_module()
@@ -129,13 +183,34 @@ class ListedImages(ClassDataset):
                 )
         labels = [entry.label or "" for entry in entries]
         if not self.classes_file:
-            spellings = {spelling_key(label): label for label in reversed(labels)}
-            return Listing(paths, labels, sorted(spellings.values(), key=_numbers_in_order))
+            _refuse_missing_labels(file, entries)
+            return Listing(paths, labels, self._classes_among(labels, file))
         known = read_classes(Path(self.classes_file), MAX_IMAGE_CLASSES)
         numbers = map(str, known.values or range(len(known.names)))
         names = dict(zip(numbers, known.names, strict=True)) | {n: n for n in known.names}
         return Listing(paths, [names.get(label, label) for label in labels], known.names)
 
+    def _classes_among(self, labels: Sequence[str], file: Path) -> list[str]:
+        spellings: dict[str, list[str]] = {}
+        for label in dict.fromkeys(labels):
+            spellings.setdefault(label_key(label), []).append(label)
+        self.notes += [
+            f"In {file}, {some(map(repr, alike))} are read as one class. To keep them apart, list "
+            "each in a --classes file."
+            for alike in spellings.values()
+            if len(alike) > 1
+        ]
+        return sorted((alike[0] for alike in spellings.values()), key=_numbers_in_order)
 
-def _numbers_in_order(name: str) -> tuple[int, str]:
-    return len(name) if name.isdecimal() else 99, name.casefold()
+
+def _refuse_missing_labels(file: Path, entries: Sequence[Entry]) -> None:
+    if entry := next((e for e in entries if (e.label or "").casefold() in _NO_LABEL), None):
+        raise UserError(
+            f"{file}, line {entry.line}: {entry.label} usually marks a missing label. Remove the "
+            "row or, if it is a class, list it in a --classes file."
+        )
+
+
+def _numbers_in_order(name: str) -> tuple[bool, int, str]:
+    is_number = name.removeprefix("-").isdecimal()
+    return not is_number, int(name) if is_number else 0, name.casefold()

@@ -10,20 +10,25 @@ from mmcv.transforms import BaseTransform, LoadAnnotations, LoadImageFromFile
 from PIL import Image
 
 from mmuda.datasets.class_transforms import LoadLabel
-from mmuda.datasets.images import read_image
-from mmuda.datasets.masks import IGNORE, read_values
+from mmuda.datasets.scenes import read_sample
 from mmuda.errors import UserError
+from mmuda.reading.masks import IGNORE, read_values
+from mmuda.reading.raster import cut
 from mmuda.registry import TRANSFORMS
 
 
 @TRANSFORMS.register_module(["LoadImage", "LoadImageFromFile"])
 class LoadImage(LoadImageFromFile):
-    """Reads as `read_image` does. With its own `color_type` or backend, it is mmcv's loader."""
+    """Reads by the data set's scaling, or as RGB bytes. Three channels are put in BGR order.
+
+    With its own `color_type` or backend, it is mmcv's loader.
+    """
 
     def transform(self, results: dict) -> dict:
         stock = (self.color_type, self.imdecode_backend) != ("color", "cv2")
         if not (stock or self.backend_args or self.file_client_args):
-            image = cv2.cvtColor(read_image(results["img_path"]), cv2.COLOR_RGB2BGR)
+            image, results["missing"] = read_sample(results)
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
             image = image.astype(np.float32) if self.to_float32 else image
             return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         try:
@@ -51,6 +56,8 @@ class LoadMask(BaseTransform):
                     f"{results['img_path']} is {width}×{height}{turned}. Use files of one size."
                 )
             mask = np.array(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
+        if (missing := results.get("missing")) is not None:
+            mask = np.where(missing, np.uint8(IGNORE), mask)
         results["gt_seg_map"] = mask
         results["seg_fields"].append("gt_seg_map")
         return results
@@ -58,7 +65,10 @@ class LoadMask(BaseTransform):
 
 @TRANSFORMS.register_module()
 class ColorJitter(BaseTransform):
-    """torchvision's `ColorJitter`, on mmseg's BGR images."""
+    """torchvision's `ColorJitter`, on mmseg's BGR images.
+
+    Floats and further bands have no hue. For them, `saturation` bounds a gain of each band.
+    """
 
     def __init__(
         self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0
@@ -66,15 +76,28 @@ class ColorJitter(BaseTransform):
         self.jitter = torchvision.transforms.ColorJitter(brightness, contrast, saturation, hue)
 
     def transform(self, results: dict) -> dict:
+        if results["img"].dtype != np.uint8 or results["img"].shape[2] != 3:
+            return results | {"img": self._jittered_bands(results["img"])}
         rgb = self.jitter(Image.fromarray(results["img"][..., ::-1]))
         results["img"] = np.ascontiguousarray(np.asarray(rgb)[..., ::-1])
         return results
+
+    def _jittered_bands(self, image: np.ndarray) -> np.ndarray:
+        ranges = (self.jitter.brightness, self.jitter.contrast, self.jitter.saturation)
+        brightness, contrast, colour = (np.random.uniform(*(r or (1, 1))) for r in ranges)
+        gains = brightness * (1 + (colour - 1) * np.random.uniform(-0.5, 0.5, image.shape[2]))
+        mean = image.mean((0, 1), dtype=np.float32)
+        return ((mean + contrast * (image - mean)) * gains).astype(np.float32)
 
 
 def read_labels(info: Mapping[str, Any]) -> np.ndarray:
     """Class ids for a sample of one of our data sets or of a stock mmseg one."""
     if "mask_format" in info:
-        return info["mask_format"].read(info["seg_map_path"])
+        key = (info["seg_map_path"], info.get("page", 0))
+        if not info.get("window"):
+            return info["mask_format"].read(*key)
+        whole = info["scenes"].get((*key, info["img_path"]), lambda: info["mask_format"].read(*key))
+        return cut(whole, info["window"]).copy()
     table = np.minimum(np.arange(2**16), IGNORE)
     if info.get("reduce_zero_label"):
         table = np.where((table == 0) | (table == IGNORE), IGNORE, table - 1)

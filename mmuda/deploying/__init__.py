@@ -1,10 +1,11 @@
-"""Using a trained model: `mmuda predict` and `mmuda export`."""
+"""Using a trained model: `mmuda predict`, `mmuda export` and `mmuda.load`."""
 
-from mmuda.startup import uncollected
+from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.deploying.exporting import export
+    from mmuda.deploying.model import Model, load
     from mmuda.deploying.predicting import predict
-    from mmuda.deploying.trained import Trained
+    from mmuda.storage.trained import Trained
 
-__all__ = ["Trained", "export", "predict"]
+__all__ = ["Model", "Trained", "export", "load", "predict"]

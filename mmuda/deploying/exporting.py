@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from mmuda.deploying.trained import Trained
-from mmuda.engine.work_folder import make_folder
 from mmuda.errors import UserError
 from mmuda.files import StrPath, explaining_full_disk
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import make_folder
 
 
 def export(

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnxruntime
-import torch
 
-from mmuda.datasets.images import read_image
+from mmuda.deploying.onnx_graph import takes_stored_values
 from mmuda.deploying.predictor import Predictor
 from mmuda.deploying.run_data import RunData, spread
-from mmuda.deploying.trained import Trained
 from mmuda.errors import UserError, some
-from mmuda.files import IMAGE_ENDINGS, list_files
+from mmuda.files import ALL_IMAGE_ENDINGS, list_files
+from mmuda.reading.images import read_image
+from mmuda.reading.rasters import open_raster
+from mmuda.storage.input_spec import InputSpec
+from mmuda.storage.trained import Trained
 
 _LEAST_AGREEMENT = 0.995
 _LEAST_PIXELS = 20  # a class with fewer may be lost to rounding
@@ -24,19 +27,20 @@ _TIE = 0.02  # of probability: two resamplers differ by a grey level
 
 
 def sample_images(trained: Trained, folder: Path | None) -> tuple[list[np.ndarray], str]:
-    """Some RGB images, and where they are from."""
-    count = 3 if trained.task == "segmentation" else 16
+    """Some images in the form that the file takes, and where they are from."""
+    count, spec = 3 if trained.task == "segmentation" else 16, trained.input_spec
     if folder:
-        files = list_files(folder, IMAGE_ENDINGS)
+        files = list_files(folder, ALL_IMAGE_ENDINGS)
         if not files:
             raise UserError(f"--images {folder} has no images.")
-        return [read_image(folder / files[i]) for i in spread(len(files), count)], str(folder)
+        return [_read(folder / files[i], 0, spec) for i in spread(len(files), count)], str(folder)
     with suppress(UserError):  # a checkpoint may travel without its data
         target = RunData(trained).target
         infos = map(target.get_data_info, spread(len(target), count))
-        return [read_image(info["img_path"]) for info in infos], "the run's target"
-    blobs = np.random.default_rng(0).integers(256, size=(count, 9, 12, 3), dtype=np.uint8)
-    return [cv2.resize(blob, (320, 240)) for blob in blobs], "drawn images"
+        return [
+            _read(Path(i["img_path"]), i.get("page", 0), spec) for i in infos
+        ], "the run's target"
+    return [_drawn(seed, spec) for seed in range(count)], "drawn images"
 
 
 def check_onnx(
@@ -44,35 +48,72 @@ def check_onnx(
 ) -> float:
     """The least share of equal labels, at the images' own size and at another."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    predictor = Predictor(trained)
-    if size:
-        preparation = predictor.preparation
-        preparation.size, preparation.limits, preparation.crop = size, None, None
+    spec = trained.input_spec
+    if takes_stored_values(spec):
+        assert spec.scaling
+        # The arrays hold floats whatever the files did, and only unsigned types mark all bands.
+        dtype = "uint16" if spec.scaling.dtype == "uint8" else spec.scaling.dtype
+        spec = replace(spec, scaling=replace(spec.scaling, dtype=dtype))
+    predictor = Predictor(
+        trained, spec=replace(spec, size=size, limits=None, crop=None) if size else spec
+    )
     agreements = []
     for stretch in [(1, 1)] if size else [(1, 1), (0.87, 0.71)]:
         ours, theirs = [], []
         for image in images:
             scale = min(_LONGEST_SIDE / max(image.shape), 1) * np.array(stretch)
-            image = cv2.resize(image, (size or np.ceil(image.shape[:2] * scale).astype(int))[::-1])
-            given = predictor.inputs(image).numpy() if size else image[None]
+            image = _resampled(image, size or np.ceil(image.shape[:2] * scale).astype(int).tolist())
+            given = image[None].astype(np.float32 if takes_stored_values(spec) else np.uint8)
+            given = predictor.inputs(image).numpy() if size else given
             labels = np.asarray(session.run(["labels"], {"image": given})[0]).ravel()
             theirs.append(labels)
-            ours.append(_expected(predictor, image, labels))
+            ours.append(_expected(predictor, image, labels, prepared=bool(size)))
         agreements.append(_compare(np.concatenate(ours), np.concatenate(theirs), trained.classes))
     return min(agreements)
 
 
-@torch.no_grad()
-def _expected(predictor: Predictor, image: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _read(path: Path, page: int, spec: InputSpec) -> np.ndarray:
+    if spec.scaling is None:
+        return read_image(path)
+    raster = open_raster(path)
+    height, width = (min(side, _LONGEST_SIDE) if spec.windows else side for side in raster.size)
+    stored = raster.read(page, (0, 0, height, width))
+    if not takes_stored_values(spec):
+        return spec.scaling(stored, raster).clip(0, 255).astype(np.uint8)
+    spec.scaling.selected(stored, raster)  # It refuses a file with other bands.
+    bands = np.arange(spec.scaling.stored_bands) % max(raster.bands, 1)
+    return stored[..., bands]
+
+
+def _drawn(seed: int, spec: InputSpec) -> np.ndarray:
+    scaling, rng = spec.scaling, np.random.default_rng(seed)
+    if scaling is None or not takes_stored_values(spec):
+        return cv2.resize(rng.integers(256, size=(9, 12, 3), dtype=np.uint8), (320, 240))
+    blobs = rng.uniform(min(scaling.low), max(scaling.high), (9, 12, scaling.stored_bands))
+    return np.atleast_3d(cv2.resize(blobs, (320, 240))).astype(scaling.dtype)
+
+
+def _resampled(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """By nearest neighbour, which keeps any type and any no-data value."""
+    rows, columns = (
+        np.arange(new) * old // new for old, new in zip(image.shape, size, strict=False)
+    )
+    return image[rows[:, None], columns]
+
+
+def _expected(
+    predictor: Predictor, image: np.ndarray, labels: np.ndarray, prepared: bool
+) -> np.ndarray:
     if predictor.trained.task == "segmentation":
-        return predictor.segment(image).ravel()
-    scores = predictor.trained.model(predictor.inputs(image))[0].numpy()
-    return labels if scores.max() - scores[labels[0]] < _TIE else scores.argmax(keepdims=True)
+        ids = predictor.logits(image).argmax(0).numpy() if prepared else predictor.segment(image)
+        return ids.ravel()
+    scores = predictor.probabilities(image).numpy()
+    return labels if scores.max() - scores[labels[0]] < _TIE else scores.argmax(0, keepdims=True)
 
 
 def _compare(ours: np.ndarray, theirs: np.ndarray, classes: Sequence[str]) -> float:
     agreement = float((ours == theirs).mean())
-    counts = [np.bincount(ids, minlength=len(classes)) for ids in (ours, theirs)]
+    counts = [np.bincount(ids, minlength=len(classes))[: len(classes)] for ids in (ours, theirs)]
     lost = list(compress(classes, (counts[0] >= _LEAST_PIXELS) & (counts[1] == 0)))
     if agreement < _LEAST_AGREEMENT or lost:
         raise UserError(

@@ -1,29 +1,34 @@
 """`mmuda predict`."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 from tqdm import tqdm
 
-from mmuda.datasets.images import read_image, write_png
-from mmuda.datasets.palettes import overlay
+from mmuda.deploying.mask_writing import MaskWriter
+from mmuda.deploying.pages import Page, pages_of
 from mmuda.deploying.predictor import Predictor
-from mmuda.deploying.trained import Trained
-from mmuda.engine.work_folder import make_folder
-from mmuda.errors import UserError
-from mmuda.files import IMAGE_ENDINGS, StrPath, explaining_full_disk, list_files
-from mmuda.tables import write_csv
-
-_MARK = ".mmuda-predictions"  # in a folder whose masks the next prediction may replace
+from mmuda.errors import NoRoomError, UserError
+from mmuda.files import ALL_IMAGE_ENDINGS, VIDEO_ENDINGS, StrPath, list_files
+from mmuda.outputs import RECORD, OutputFolder, write_class_predictions
+from mmuda.progress import progress_bar
+from mmuda.reading.limits import ValueRange, with_range
+from mmuda.reading.raster import Raster
+from mmuda.reading.rasters import open_raster
+from mmuda.reading.scaling import Scaling
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import make_folder
 
 
 @dataclass(frozen=True)
 class Predicted:
     done: list[Path]
     failures: dict[Path, str]
+    warnings: dict[Path, str] = field(default_factory=dict)
 
 
 def predict(
@@ -33,51 +38,87 @@ def predict(
     *,
     tile: tuple[int, int] | None = None,
     device: str | None = None,
+    mask_values: bool = False,
+    value_range: ValueRange | None = None,
 ) -> Predicted:
     """Write masks and overlays, or `predictions.csv`. A bad file is reported and passed over.
 
     Args:
-        inputs: images and folders of images.
-        tile: width and height of the pieces to cut images into.
+        run: a work folder or a checkpoint.
+        inputs: images, stacks, videos and folders of them.
+        out: the folder to write to. Files there that were changed by hand are never replaced.
+        tile: the width and height of windows that are each treated as an image.
+        mask_values: write the values or colours of the source's masks instead of class ids.
+        value_range: the stored values for black and white, or "auto" to measure them on `inputs`.
+            By default they are those of the run's target.
     """
     out = Path(out)
-    names = _names(
-        [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)], out
-    )
+    places = [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
     if tile and min(tile) < 32:
         raise UserError(f"--tile needs 32 pixels a side or more, not {tile[0]}x{tile[1]}.")
     trained = Trained(run, device)
-    segments = trained.task == "segmentation"
-    if tile and not segments:
-        raise UserError("--tile is for segmentation, and this run classifies.")
-    predictor = Predictor(trained, tile and (tile[1], tile[0]))
+    segments, names = trained.task == "segmentation", _names(places, out)
+    if (tile or mask_values) and not segments:
+        raise UserError("--tile and --mask-values are for segmentation, and this run classifies.")
+    rasters, spec = _readable(names), trained.input_spec
+    if value_range and rasters:
+        spec = replace(spec, scaling=with_range(spec.scaling or Scaling(), value_range, rasters))
+    predictor = Predictor(trained, tile and (tile[1], tile[0]), spec)
     make_folder(out, "--out")
     if segments:
-        _claim(out)
+        _refuse_a_users_folders(out)
 
-    rows, failures, written = [], {}, dict[Path, Path]()
-    for path, name in tqdm(names.items(), "Predicting", delay=2):
-        file = name.with_suffix(".png") if segments else name
-        try:
-            if file in written:
-                raise UserError(f"{path} and {written[file]} would share {file}. Rename one.")
-            image = read_image(path)
-        except UserError as error:
-            failures[path] = str(error)
-            tqdm.write(str(error), sys.stderr)
-            continue
-        written[file] = path
+    outcome, rows, written = Predicted([], {}), [], dict[Path, Path]()
+    total = sum(raster.pages * predictor.work(raster.size) for raster in rasters)
+    with progress_bar("Predicting", total) as bar:
+        writer = None
         if segments:
-            ids = predictor.segment(image)
-            with explaining_full_disk(out):
-                write_png(out / "masks" / file, ids)
-                write_png(out / "overlays" / file, overlay(image, ids, trained.palette))
-        else:
-            index, confidence = predictor.classify(image)
-            rows.append((name.as_posix(), trained.classes[index], round(confidence, 4)))
+            writer = MaskWriter(predictor, OutputFolder(out), mask_values, bar.update)
+        for path, name in names.items():
+            try:
+                raster = open_raster(path)
+                file = writer.file_for(raster, name) if writer else name
+                if (
+                    other := written.setdefault(file.with_suffix("") if writer else file, path)
+                ) != path:
+                    raise UserError(f"{path} and {other} would share {file}. Rename one.")
+                pages = pages_of(raster, spec.scaling)
+                if writer:
+                    writer.write(raster, pages, name)
+                else:
+                    rows += [*_class_rows(predictor, raster, pages, name)]
+                    bar.update(raster.pages * predictor.work(raster.size))
+            except NoRoomError:
+                raise
+            except UserError as error:
+                outcome.failures[path] = str(error)
+                tqdm.write(str(error), sys.stderr)
+                continue
+            outcome.done.append(path)
+            if warning := predictor.size_warning(raster.size):
+                if not outcome.warnings:
+                    tqdm.write(f"Warning: {path} {warning}", sys.stderr)
+                outcome.warnings[path] = warning
     if rows:
-        write_csv(out / "predictions.csv", ("path", "label", "confidence"), rows)
-    return Predicted(list(written.values()), failures)
+        write_class_predictions(out, rows)
+    return outcome
+
+
+def _class_rows(
+    predictor: Predictor, raster: Raster, pages: Iterable[Page], name: Path
+) -> Iterator[tuple[str, str, float]]:
+    for number, page in enumerate(pages, 1):
+        index, confidence = predictor.classify(page)
+        place = name.as_posix() + (f"#{number}" if raster.pages > 1 else "")
+        yield place, predictor.trained.classes[index], round(confidence, 4)
+
+
+def _readable(paths: Iterable[Path]) -> list[Raster]:
+    rasters = []
+    for path in paths:
+        with suppress(UserError):  # It is reported in its turn.
+            rasters.append(open_raster(path))
+    return rasters
 
 
 def _names(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -90,7 +131,7 @@ def _names(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
             continue
         files = [
             file
-            for file in list_files(place, IMAGE_ENDINGS)
+            for file in list_files(place, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS)
             if not any(map((place / file).resolve().is_relative_to, ours))
         ]
         if not files:
@@ -99,9 +140,9 @@ def _names(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     return names
 
 
-def _claim(out: Path) -> None:
+def _refuse_a_users_folders(out: Path) -> None:
     """`masks` is a likely name for a user's labels too."""
     for folder in (out / "masks", out / "overlays"):
-        if folder.is_dir() and any(folder.iterdir()) and not (out / _MARK).exists():
+        if folder.is_dir() and any(folder.iterdir()) and not (out / RECORD).exists():
             raise UserError(f"{folder} holds files that are no predictions. Give another --out.")
-    (out / _MARK).touch()
+    (out / RECORD).touch()

@@ -1,78 +1,124 @@
 """Labels for one image of any size."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from mmuda.deploying.pages import Page, page_of_array
 from mmuda.deploying.preparing import Preparation
-from mmuda.deploying.trained import Trained
+from mmuda.models.inference import predict_logits
+from mmuda.models.rows import Rows
+from mmuda.models.windows import Windows
+from mmuda.reading.masks import IGNORE
+from mmuda.storage.input_spec import InputSpec
+from mmuda.storage.trained import Trained
 
-_TILE = (1024, 1024)  # where the pipeline sets no bound of its own
-_STRIP = 2**24  # logits held at once, at the image's size
-_OVERLAP = 8  # a tile's edges, of one part in so many, only give context
+_TILE = (1024, 1024)  # for a model that neither resizes nor has windows of its own
+_MUCH = 2.5  # times the side of the training images
 
 
 class Predictor:
-    """`tile` is a height and width: each such piece of an image is treated as an image."""
+    """An image is a `Page`, or an array of the values that a file would hold.
 
-    def __init__(self, trained: Trained, tile: tuple[int, int] | None = None) -> None:
-        self.trained, self.preparation = trained, Preparation(trained).to(trained.device)
-        self.tile = tile or (None if self.preparation.size_for(1, 1) else _TILE)
+    Args:
+        tile: a height and width. Each such window of an image is treated as an image.
+        spec: how to prepare images, in place of the model's own way.
+    """
+
+    def __init__(
+        self, trained: Trained, tile: tuple[int, int] | None = None, spec: InputSpec | None = None
+    ) -> None:
+        self.trained, self.spec = trained, spec or trained.input_spec
+        self.preparation = Preparation(self.spec).to(trained.device)
+        self.tile = tile or (None if self.spec.resizes or self.spec.windows else _TILE)
 
     @torch.no_grad()
-    def classify(self, image: np.ndarray) -> tuple[int, float]:
+    def probabilities(self, image: np.ndarray | Page) -> Tensor:
+        """A classifier's, for each class."""
+        return predict_logits(self.trained.model, self.inputs(image)).whole().flatten().softmax(0)
+
+    def classify(self, image: np.ndarray | Page) -> tuple[int, float]:
         """The class and its probability."""
-        confidence, index = self.trained.model(self.inputs(image))[0].max(0)
+        confidence, index = self.probabilities(image).max(0)
         return int(index), float(confidence)
 
-    @torch.no_grad()
-    def segment(self, image: np.ndarray) -> np.ndarray:
-        """H×W class ids."""
-        ids: np.ndarray = np.empty(image.shape[:2], np.uint8)
-        height, width = self.tile or ids.shape
-        for rows, kept_rows in _tiles(ids.shape[0], height):
-            for columns, kept_columns in _tiles(ids.shape[1], width):
-                piece, kept = image[rows, columns], (kept_rows, kept_columns)
-                ids[rows, columns][kept] = _best_classes(self.logits(piece), piece.shape[:2])[kept]
-        return ids
+    def segment(self, image: np.ndarray | Page) -> np.ndarray:
+        """H×W class ids, with 255 where the image has no data."""
+        return np.concatenate(list(self.strips(self._page(image))))
 
     @torch.no_grad()
-    def logits(self, image: np.ndarray) -> Tensor:
+    def strips(self, page: Page) -> Iterator[np.ndarray]:
+        """What `segment` gives, a few rows at a time."""
+        top = 0
+        for strip in self._at_full_size(page).strips():
+            ids = strip[0].max(0).indices.byte().cpu().numpy()
+            if (missing := page.missing(top, top + len(ids))) is not None:
+                ids[missing] = IGNORE
+            top += len(ids)
+            yield ids
+
+    @torch.no_grad()
+    def logits(self, image: np.ndarray | Page) -> Tensor:
         """K×h×w, at the size of the network's input."""
-        inputs = self.inputs(image)
-        sizes = dict.fromkeys(("ori_shape", "img_shape"), inputs.shape[2:])
-        return self.trained.model.inference(inputs, [sizes])[0]
+        return predict_logits(self.trained.model, self.inputs(image)).whole()[0]
 
-    def inputs(self, image: np.ndarray) -> Tensor:
-        preparation = self.preparation
-        if preparation.antialias and (size := preparation.size_for(*image.shape[:2])):
+    def inputs(self, image: np.ndarray | Page) -> Tensor:
+        return self._prepared(self._page(image).rows())
+
+    def work(self, size: tuple[int, int]) -> int:
+        """For progress bars: a resized image takes a fixed time, and windows go by the area."""
+        return size[0] * size[1] if self.tile or not self.spec.resizes else 2**20
+
+    def size_warning(self, size: tuple[int, int]) -> str | None:
+        """Why an image of this height and width may get a poor mask, if it may."""
+        spec = self.spec
+        if self.trained.task != "segmentation" or not spec.resizes:
+            return None
+        # Checkpoints that do not record their images' sizes are judged by their input's size.
+        shape = spec.size or spec.limits or size
+        side = math.sqrt(math.prod(shape))
+        smallest, largest = spec.image_sides or (side, side)
+        seen = math.sqrt(math.prod(map(min, size, self.tile or size)))
+        if seen > _MUCH * largest:
+            tile = "x".join(str(round(length * largest / side)) for length in shape[::-1])
+            return (
+                f"is shrunk {seen / largest:.0f} times more than the training images were, so "
+                f"small objects may vanish. If it shows a wider area, pass --tile {tile}."
+            )
+        if seen < smallest / _MUCH:
+            return (
+                f"is enlarged {smallest / seen:.0f} times more than the training images were. If "
+                "it is a crop of such an image, predict the whole image instead."
+            )
+        return None
+
+    def _page(self, image: np.ndarray | Page) -> Page:
+        return image if isinstance(image, Page) else page_of_array(image, self.spec.scaling)
+
+    def _at_full_size(self, page: Page) -> Rows:
+        model, shape = self.trained.model, (1, len(self.spec.mean), *page.size)
+        if self.tile and any(side > most for side, most in zip(page.size, self.tile, strict=True)):
+            pixels = Rows(
+                shape, lambda *rows: torch.from_numpy(page.rows(*rows)).movedim(2, 0)[None]
+            )
+            return Windows.blended(self.tile).slide(self._of_tile, pixels, model.num_classes)
+        if self.spec.resizes:
+            return predict_logits(model, self._prepared(page.rows()), page.size)
+        return predict_logits(model, Rows(shape, lambda *rows: self._prepared(page.rows(*rows))))
+
+    def _of_tile(self, tile: Tensor) -> Rows:
+        inputs = self._prepared(tile[0].movedim(0, 2).numpy())
+        return predict_logits(self.trained.model, inputs, tile.shape[2:])
+
+    def _prepared(self, pixels: np.ndarray) -> Tensor:
+        spec, is_picture = self.spec, (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)
+        if is_picture and spec.antialias and (size := spec.size_for(*pixels.shape[:2])):
             # With no float copy of a large image; the width first, as in an exported graph.
-            resampling = Image.Resampling[preparation.mode.upper()]
-            narrowed = Image.fromarray(image).resize((size[1], len(image)), resampling)
-            image = np.array(narrowed.resize(size[::-1], resampling))
-        return preparation(torch.from_numpy(image)[None].to(self.trained.device))
-
-
-def _tiles(length: int, tile: int) -> Iterator[tuple[slice, slice]]:
-    """Each tile, and the part of it that is kept. Later tiles write over earlier ones' edges."""
-    margin = tile // _OVERLAP
-    last = max(length - tile, 0)
-    for start in (*range(0, last, tile - 2 * margin), last):
-        yield slice(start, start + tile), slice(margin if start else 0, None)
-
-
-def _best_classes(logits: Tensor, size: tuple[int, ...]) -> np.ndarray:
-    """The argmax of bilinearly resized logits, a strip of rows at a time."""
-    (classes, rows, _), (height, width) = logits.shape, size
-    places = ((torch.arange(height, device=logits.device) + 0.5) * rows / height - 0.5).clamp(0)
-    strips = []
-    for strip in places.split(max(_STRIP // (classes * width), 1)):
-        above = strip.long()
-        below = (above + 1).clamp(max=rows - 1)
-        mixed = logits[:, above].lerp(logits[:, below], (strip - above)[:, None])
-        strips.append(F.interpolate(mixed, width, mode="linear").max(0).indices.byte().cpu())
-    return torch.cat(strips).numpy()
+            resampling = Image.Resampling[spec.mode.upper()]
+            narrowed = Image.fromarray(pixels).resize((size[1], len(pixels)), resampling)
+            pixels = np.array(narrowed.resize(size[::-1], resampling))
+        return self.preparation(torch.from_numpy(pixels)[None].to(self.trained.device))

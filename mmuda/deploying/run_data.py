@@ -7,38 +7,51 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Subset
 
+from mmuda.datasets.configs import dataset_configs, share_classes
 from mmuda.datasets.holding_out import held_out_indices, without_held_out
 from mmuda.datasets.transforms import without_labels
-from mmuda.deploying.preparing import SIMULATED_SHIFTS
-from mmuda.deploying.trained import Trained
-from mmuda.engine.classes import share_classes
-from mmuda.engine.config import dataset_configs
 from mmuda.errors import UserError, blame_config
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
+from mmuda.storage.input_spec import SIMULATED_SHIFTS
+from mmuda.storage.trained import Trained
+
+_MOVED = (
+    "If the data has moved, give its new place: --data-root for a benchmark, or --source, "
+    "--source-masks, --classes, --target, --val and --val-masks as `adapt` takes them."
+)
 
 
 class RunData:
-    """Each data set is built when it is first asked for. `data_root` replaces the run's."""
+    """Each data set is built when it is first asked for. `data_root` replaces the run's.
+
+    Where a run divided large images into regions, those are the samples of all but `val`.
+    """
 
     def __init__(self, trained: Trained, data_root: StrPath | None = None) -> None:
         self._trained = trained
         self._root = str(data_root or trained.stored("data_root") or "data")
-        self._hold_out = trained.stored("train_dataloader").source.get("hold_out")
+        self._hold_out = (trained.stored("train_dataloader").get("source") or {}).get("hold_out")
 
     @cached_property
     def target(self) -> Any:
         """With no labels."""
-        loader = self._trained.stored("train_dataloader").get("target")
-        if not loader:
-            raise UserError(f"The config of {self._trained.path} has no train_dataloader.target.")
-        return self._build(loader, without_labels(self._trained.test_pipeline))
+        return self._build(self._stream("target"), without_labels(self._trained.test_pipeline))
 
     @cached_property
     def val(self) -> Any:
         """The labelled target, or None."""
         loader = self._trained.stored("val_dataloader")
         return loader and self._build(loader, self._trained.test_pipeline)
+
+    @cached_property
+    def val_regions(self) -> Any:
+        """`val` divided as the target is, for looking at a part of it."""
+        regions = next(dataset_configs(self._stream("target"))).get("regions")
+        if not (regions and self.val):
+            return self.val
+        loader = self._trained.stored("val_dataloader")
+        return self._build(loader, self._trained.test_pipeline, regions=regions)
 
     @cached_property
     def source(self) -> Any:
@@ -65,7 +78,12 @@ class RunData:
 
     def _source(self, **changes: Any) -> Any:
         steps = [s for s in self._trained.test_pipeline if s["type"] not in SIMULATED_SHIFTS]
-        return self._build(self._trained.stored("train_dataloader").source, steps, **changes)
+        return self._build(self._stream("source"), steps, **changes)
+
+    def _stream(self, name: str) -> Any:
+        if loader := self._trained.stored("train_dataloader").get(name):
+            return loader
+        raise UserError(f"The config of {self._trained.path} has no train_dataloader.{name}.")
 
     def _build(self, loader: Any, pipeline: list, **changes: Any) -> Any:
         for dataset in dataset_configs(loader):
@@ -73,8 +91,11 @@ class RunData:
             dataset.pipeline = pipeline
             dataset.update(changes)
         share_classes(self._trained.model, loader, self._trained.classes)
-        with blame_config("dataset"):
-            return DATASETS.build(loader.dataset)
+        try:
+            with blame_config("dataset"):
+                return DATASETS.build(loader.dataset)
+        except UserError as error:
+            raise UserError(f"{error}\n{_MOVED}") from error
 
 
 def spread(length: int, count: int) -> list[int]:

@@ -8,13 +8,14 @@ from mmengine import Config
 from mmseg.registry import MODELS as STOCK
 from torch import Tensor
 
-from mmuda.deploying.preparing import Preparation
-from mmuda.deploying.trained import Trained
-from mmuda.engine.checkpoints import plain
-from mmuda.engine.work_folder import make_folder
+from mmuda.deploying.onnx_graph import takes_stored_values
 from mmuda.errors import UserError
 from mmuda.files import replacing
 from mmuda.models import DeepLabV2Head
+from mmuda.outputs import OutputFolder
+from mmuda.storage.checkpoints import plain, save_plain
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import make_folder
 
 _HEADING = "# Written by mmuda export.\n"
 
@@ -24,7 +25,9 @@ _Weights = dict[str, Tensor]
 def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     if trained.task != "segmentation":
         raise _no_equivalent("mmsegmentation has no classifiers")
-    ours = trained.stored("model")
+    ours, spec = trained.stored("model"), trained.input_spec
+    if takes_stored_values(spec) or (spec.windows and spec.windows.blend):
+        raise _no_equivalent("mmsegmentation neither scales stored values nor blends windows")
     model: dict[str, Any] = {
         part: _stock(ours[part])
         for part in ("data_preprocessor", "backbone", "neck")
@@ -32,7 +35,6 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     }
     model["decode_head"], head = _one_head(trained.model.heads, ours.decode_head)
     model |= dict(type="EncoderDecoder", test_cfg=ours.get("test_cfg") or dict(mode="whole"))
-    Preparation(trained)  # refuses steps other than these
     resizing = [step for step in trained.test_pipeline if step["type"].endswith("Resize")]
     pipeline = [
         dict(type="LoadImageFromFile"),
@@ -51,9 +53,9 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     if any(file.exists() for file in files) and not is_ours:
         raise UserError(f"{folder} has another config.py or model.pth. Give another --out.")
     make_folder(folder, "--out")
-    with replacing(files[0]) as text, replacing(files[1]) as checkpoint:
+    with replacing(files[1]) as checkpoint, OutputFolder(folder).writing(files[0].name) as text:
+        save_plain(checkpoint, dict(meta=meta, state_dict=state))
         text.write_text(_HEADING + config.pretty_text, encoding="utf-8")
-        torch.save(plain(dict(meta=meta, state_dict=state)), checkpoint)
     return files
 
 

@@ -7,36 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 import mmuda
 from mmuda.deploying.onnx_check import check_onnx, sample_images
-from mmuda.deploying.preparing import Preparation
-from mmuda.deploying.trained import Trained
+from mmuda.deploying.onnx_graph import Graph, takes_stored_values
 from mmuda.errors import UserError
 from mmuda.files import replacing
 from mmuda.models.adapters import merge_adapters
-
-
-class Graph(nn.Module):
-    """What the file computes. With no `preparation`, its input is already the network's."""
-
-    def __init__(self, model: Any, preparation: Preparation | None) -> None:
-        super().__init__()
-        self.model, self.preparation = model, preparation
-
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = self.preparation(image) if self.preparation else image
-        if self.model.task == "classification":
-            scores = self.model(inputs)
-        else:
-            logits = self.model.encode_decode(inputs, [])
-            if self.preparation:
-                logits = F.interpolate(logits, image.shape[1:3], mode="bilinear")
-            scores = logits.softmax(1)
-        confidence, labels = scores.max(1)
-        return labels, confidence
+from mmuda.storage.trained import Trained
 
 
 def write_onnx(
@@ -48,22 +27,22 @@ def write_onnx(
     model = exported.model.to(memory_format=torch.contiguous_format)
     merge_adapters(model)
     model.channels_last = model.fuse_heads = False
-    preparation = Preparation(exported)
-    free = torch.export.Dim.DYNAMIC
+    spec, free = exported.input_spec, torch.export.Dim.DYNAMIC
+    axes = dict.fromkeys(range(1 if size else 3), free)
+    # The example's sides are unlike each other and hold several windows, so none is taken as fixed.
+    height, width = spec.windows.size if spec.windows and not spec.resizes else (100, 100)
+    example = torch.zeros(2, 3 * height + 1, 4 * width + 3, 3, dtype=torch.uint8)
     if size:
-        example, axes = torch.zeros(2, len(preparation.mean), *size), {0: free}
-    else:
-        example, axes = (
-            torch.zeros(2, 301, 403, 3, dtype=torch.uint8),
-            dict.fromkeys(range(3), free),
-        )
-    graph = Graph(model, None if size else preparation).eval().requires_grad_(False)
+        example = torch.zeros(2, len(spec.mean), *size)
+    elif spec.scaling and takes_stored_values(spec):
+        example = torch.zeros(*example.shape[:3], spec.scaling.stored_bands)
+    graph = Graph(model, spec, prepares=not size).eval().requires_grad_(False)
     program = _trace(graph, example, axes)
     shape = program.model.graph.inputs[0].shape
     program.rename_axes({shape[axis]: ("images", "height", "width")[axis] for axis in axes})
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props.update(_metadata(trained, preparation, size))
+    program.model.metadata_props.update(_metadata(trained, size))
     with replacing(path) as scratch:
         program.save(scratch, external_data=False)
         return {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
@@ -90,16 +69,14 @@ def _trace(graph: Graph, example: Tensor, axes: dict[int, Any]) -> Any:
         ) from error
 
 
-def _metadata(
-    trained: Trained, preparation: Preparation, size: tuple[int, int] | None
-) -> dict[str, str]:
-    values: dict[str, Any] = {"classes": trained.classes}
+def _metadata(trained: Trained, size: tuple[int, int] | None) -> dict[str, str]:
+    spec = trained.input_spec
+    values: dict[str, Any] = {"classes": trained.classes, "input_spec": spec.to_dict()}
     if trained.task == "segmentation":
         own = trained.meta.get("mask_values") or list(range(len(trained.classes)))
         values |= {"mask_values": own, "palette": trained.palette}
     if size:
-        channels = "grey" if len(preparation.mean) == 1 else "BGR" if preparation.is_bgr else "RGB"
-        mean, std = (x.flatten().tolist() for x in (preparation.mean, preparation.std))
-        values["input"] = {"channels": channels, "mean": mean, "std": std}
+        channels = {1: "grey", 3: "BGR" if spec.is_bgr else "RGB"}.get(len(spec.mean), "bands")
+        values["input"] = {"channels": channels, "mean": spec.mean, "std": spec.std}
     texts = {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
     return texts | {"task": trained.task, "mmuda": mmuda.__version__}

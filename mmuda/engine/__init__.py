@@ -1,6 +1,6 @@
 """Training and testing on mmengine's Runner."""
 
-from mmuda.startup import uncollected
+from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.engine.config import load_config

@@ -1,22 +1,14 @@
 """Keeping the classes of the model, the source and the scored data the same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from mmuda.engine.config import dataset_configs
 from mmuda.errors import UserError, some
 
 
 def classes_of(dataset: Any) -> list[str]:
     return list(dataset.metainfo["classes"])
-
-
-def share_classes(model: Any, loader_cfg: Mapping[str, Any], classes: Sequence[str]) -> None:
-    """Make a classifier's scored data number its classes, by name, as the model does."""
-    if model.task == "classification":
-        for dataset in dataset_configs(loader_cfg):
-            dataset["classes"] = list(classes)
 
 
 def require_same_classes(**named: Sequence[str]) -> None:
@@ -31,9 +23,10 @@ def require_same_classes(**named: Sequence[str]) -> None:
         )
 
 
-def require_model_classes(model: Any, dataset: Any, role: str) -> None:
-    if (count := len(classes_of(dataset))) != model.num_classes:
+def require_model_classes(model: Any, classes: Sequence[str], role: str) -> None:
+    if (count := len(classes)) != model.num_classes:
+        key = getattr(model, "num_classes_key", "the model's num_classes")
         raise UserError(
             f"The model has {model.num_classes} classes and {role} {count}. "
-            f"If no class is missing from the data, set {model.num_classes_key}={count}."
+            f"If no class is missing from the data, set {key}={count}."
         )

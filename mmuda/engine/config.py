@@ -4,7 +4,7 @@ import copy
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from mmengine.utils import import_modules_from_strings
 
 import mmuda
 from mmuda.compat import allow_package_configs
+from mmuda.datasets.configs import dataset_configs
 from mmuda.errors import UserError, some
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
-_OWN_KEYS = ("data_root", "custom_imports", "compile", "test_pipeline")
+_OWN_KEYS = ("data_root", "custom_imports", "compile", "test_pipeline", "progress_bars")
 
 
 def configs_folder() -> Path:
@@ -96,18 +97,6 @@ def set_data_root(cfg: Config, data_root: StrPath) -> None:
             "--data-root would do nothing: every data set in the config has its own `data_root`."
         )
     cfg.data_root = str(data_root)
-
-
-def dataset_configs(node: Any) -> Iterator[Any]:
-    """The data sets under a loader's config, through domains and wrappers like ConcatDataset."""
-    if not isinstance(node, Mapping):
-        return
-    inner = [node[key] for key in ("source", "target", "dataset") if key in node]
-    inner += node.get("datasets", [])
-    if not inner and "type" in node:
-        yield node
-    for child in inner:
-        yield from dataset_configs(child)
 
 
 def dataset_type(dataset: Mapping[str, Any]) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from mmuda import ranks
+from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.holding_out import without_held_out
 from mmuda.datasets.samplers import SeekableSampler
 from mmuda.datasets.stream import Stream
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.engine.config import dataset_configs, require_count
+from mmuda.engine.config import require_count
 from mmuda.engine.pinning import to_device
 from mmuda.errors import UserError, blame_config, some
 from mmuda.methods import Batch, LabelledBatch

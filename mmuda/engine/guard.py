@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from mmengine import print_log
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from mmuda import ranks
 from mmuda.engine.config import require_count
 from mmuda.losses import ignored_label
 from mmuda.methods import Batch, LabelledBatch, Network
+from mmuda.progress import tracked
 
 
 class _Predictions(NamedTuple):
@@ -100,16 +102,24 @@ def _changing(model: nn.Module) -> dict[str, Tensor]:
 
 def _predict(net: Network, batches: Sequence[Batch]) -> _Predictions:
     rows = []
-    for batch in batches:
-        output = net.forward(batch)
-        confidence, classes = output.cell_logits.softmax(1).max(1)
-        labels = torch.full_like(classes, -1)
+    for batch in tracked(batches, "Guard: comparing weights"):
+        logits = net.predict(batch)
+        heads = len(net.heads) if net.model.task == "segmentation" else 1  # from a sum to a mean
+        confidence, classes = (logits / heads).softmax(1).max(1)
+        labels, valid = torch.full_like(classes, -1), torch.ones_like(classes, dtype=torch.bool)
         if isinstance(batch, LabelledBatch):
-            labels = output.at_cells(batch.labels)
+            labels = _at_cells(batch.labels, classes)
             labels = labels.masked_fill(labels == ignored_label(len(net.classes)), -1)
-        rows.append([cells[output.valid_cells].cpu() for cells in (classes, confidence, labels)])
+        if batch.valid is not None:
+            valid = _at_cells(batch.valid, classes)
+        rows.append([cells[valid].cpu() for cells in (classes, confidence, labels)])
     rows = [row for of_rank in ranks.gathered(rows) for row in of_rank]
     return _Predictions(*map(torch.cat, zip(*rows, strict=True)))
+
+
+def _at_cells(values: Tensor, cells: Tensor) -> Tensor:
+    maps = torch.atleast_3d(values[:, None] if values.ndim == 1 else values)[:, None]
+    return F.interpolate(maps.float(), cells.shape[1:])[:, 0].to(values.dtype)
 
 
 def _overturned(old: _Predictions, new: _Predictions) -> float:

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -90,7 +91,7 @@ class StagedLoop(BaseLoop):
                 self.max_iters += cfg["iters"]
         require_count("The stages' total of iterations", self.max_iters)
         super().__init__(runner, self.stages[0])
-        require_model_classes(runner.model, self.stage.dataset, "the source")
+        require_model_classes(runner.model, self.stage.classes, "the source")
         self._nets = {s.name: s.attach(runner.model, self.autocast_type) for s in self.stages}
         for stage in self.stages:
             runner.fit_to_job(stage.method)
@@ -203,7 +204,7 @@ class StagedLoop(BaseLoop):
         for domain in ("source", "target"):
             for data in stage.probe(domain, guard.probe):
                 probe[domain] += to_batch(domain, data, model).split(self.micro_batch_size)
-        guard.judge(Network(model, stage.dataset.metainfo["classes"], self.autocast_type), probe)
+        guard.judge(Network(model, stage.classes, self.autocast_type), probe)
 
     def _stop_if_asked(self) -> None:
         """All ranks stop here if any has had a signal."""
@@ -228,6 +229,11 @@ class StagedLoop(BaseLoop):
             stage.method.start(net)
         else:
             assert self._resumed is not None
+            if self._resumed["optimisers"] is None:
+                raise UserError(
+                    f"iter_{self.iter}.pth is a finished run's snapshot, with no optimiser state "
+                    "to resume. Start from it with load_from."
+                )
             stage.method.load_state_dict(self._resumed["method"])
             runner.optim_wrapper.load_states(self._resumed["optimisers"])
         self._resumed = None
@@ -250,9 +256,18 @@ class StagedLoop(BaseLoop):
         seed = derive_seed(stage.seed, "network", step)
         _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
         batches = {domain: to_batch(domain, data[domain], self.runner.model) for domain in data}
+        if "source" not in batches and stage.method.uses_source:
+            batches["source"] = batches.pop("labelled_target")
+        labelled = batches.pop("labelled_target", None)
         batches = stage.method.views(updater.net, batches, step)
         means: dict[str, list[Tensor]] = defaultdict(list)
         for update in stage.method.updates(updater.net, step / stage.iters):
+            if labelled is not None and (
+                update.source or update.both or not stage.method.uses_source
+            ):
+                loss = partial(stage.method.labelled_loss, updater.net)
+                update = replace(update, views={**update.views, "labelled_target": loss})
+                batches["labelled_target"] = labelled
             with summing_tallies(stage.method):
                 for term, mean in updater.apply(update, batches).items():
                     means[f"{update.name}.{term}"].append(mean)

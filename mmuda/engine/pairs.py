@@ -6,9 +6,10 @@ from typing import Any
 
 from mmengine import Config
 
-from mmuda.datasets.locating import full_domain_name
-from mmuda.engine.config import dataset_configs, dataset_type
+from mmuda.datasets.configs import dataset_configs
+from mmuda.engine.config import dataset_type
 from mmuda.errors import UserError
+from mmuda.reading.locating import full_domain_name
 
 
 def pair_of(cfg: Config) -> str | None:

@@ -11,11 +11,13 @@ from mmengine.hooks import Hook
 
 from mmuda import ranks
 from mmuda.datasets import label_sets
-from mmuda.datasets.images import read_image, write_png
-from mmuda.datasets.palettes import overlay
+from mmuda.datasets.scenes import picture_of
 from mmuda.errors import UserError
 from mmuda.files import relative_path
 from mmuda.outputs import OutputFolder, write_class_predictions
+from mmuda.reading.images import write_png
+from mmuda.reading.palettes import overlay
+from mmuda.reading.rasters import open_raster
 from mmuda.registry import HOOKS
 
 
@@ -55,7 +57,8 @@ class PredictionHook(Hook):
         root = getattr(dataset, "data_prefix", {}).get("img_path") or os.path.commonpath(
             [os.path.dirname(image) for image in images]
         )
-        self._names = {p: Path(os.path.relpath(p, root)).with_suffix(".png") for p in images}
+        self._infos = {(info["img_path"], info.get("page")): info for info in infos}
+        self._names = {key: _file_for(info, root) for key, info in self._infos.items()}
         if len(set(self._names.values())) < len(self._names):
             raise UserError(f"Images in {root} differ only in their extension. Keep one of each.")
         self._refuse_writing_into_data(infos)
@@ -67,12 +70,13 @@ class PredictionHook(Hook):
     ) -> None:
         for sample in outputs:
             predicted = sample.pred_sem_seg.data[0].cpu().numpy()
-            name = self._names[sample.img_path]
+            key = (sample.img_path, sample.get("page"))
+            name = self._names[key]
             if self.mask_dir:
                 with self._folders[self.mask_dir].writing(name) as scratch:
                     write_png(scratch, self._values[predicted])
             if self.overlay_dir:
-                painted = overlay(read_image(sample.img_path), predicted, self._palette)
+                painted = overlay(picture_of(self._infos[key]), predicted, self._palette)
                 with self._folders[self.overlay_dir].writing(name) as scratch:
                     write_png(scratch, painted)
 
@@ -88,6 +92,14 @@ class PredictionHook(Hook):
                 raise UserError(
                     f"{folder} holds the data set's own files. Write to another folder."
                 )
+
+
+def _file_for(info: dict[str, Any], root: str) -> Path:
+    """The pages of a stack go into a folder of its name."""
+    name = Path(os.path.relpath(info["img_path"], root)).with_suffix(".png")
+    if "page" in info and open_raster(info["img_path"]).pages > 1:
+        return name.with_suffix("") / f"{info['page'] + 1:06}.png"
+    return name
 
 
 @HOOKS.register_module()

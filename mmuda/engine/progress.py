@@ -34,4 +34,4 @@ class ScalarLogProcessor(LogProcessor):
 
     def _collect_non_scalars(self, runner: Any, mode: str) -> dict:
         values = super()._collect_non_scalars(runner, mode)
-        return {key: value for key, value in values.items() if not key.endswith("per_class")}
+        return {key: value for key, value in values.items() if "per_class" not in key}

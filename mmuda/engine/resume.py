@@ -7,8 +7,9 @@ from typing import Any
 
 from mmengine import Config, print_log
 
-from mmuda.engine.checkpoints import checkpoints_in, plain, read_checkpoint
 from mmuda.errors import DamagedFileError, UserError
+from mmuda.storage.checkpoints import checkpoints_in, plain, read_checkpoint
+from mmuda.storage.places import read_places, with_places
 
 _RECIPE = ("model", "train_cfg", "train_dataloader", "optim_wrapper", "randomness")
 # These change how the run is carried out on a machine, not what it is.
@@ -43,7 +44,8 @@ def latest_whole_checkpoint(work_dir: Path) -> tuple[Path, dict[str, Any]] | Non
 def require_same_recipe(checkpoint: Mapping[str, Any], cfg: Config, path: Path) -> None:
     if not checkpoint.get("training"):
         raise UserError(f"{path} has no optimiser state to resume. Start from it with load_from.")
-    saved, now = checkpoint["meta"]["config"], plain(cfg.to_dict())
+    saved = with_places(checkpoint["meta"]["config"], read_places(path.parent))
+    now = plain(cfg.to_dict())
     changes = [line for key in _RECIPE for line in _differences(saved.get(key), now.get(key), key)]
     if changes:
         heading = f"{path} is of another recipe. Repeat its options, or use a new --work-dir."

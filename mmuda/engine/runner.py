@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,11 @@ from mmuda.compat import (
     package_versions,
     silence_stock_warnings,
 )
+from mmuda.datasets.configs import dataset_configs, share_classes
 from mmuda.devices import get_device
-from mmuda.engine.checkpoints import read_checkpoint, write_checkpoint
-from mmuda.engine.classes import (
-    classes_of,
-    require_model_classes,
-    require_same_classes,
-    share_classes,
-)
-from mmuda.engine.config import LOADERS, config_name, dataset_configs
-from mmuda.engine.cpu import tune_process
+from mmuda.engine.bars import ProgressBars
+from mmuda.engine.classes import classes_of, require_model_classes, require_same_classes
+from mmuda.engine.config import LOADERS, config_name
 from mmuda.engine.exchange import with_fitting_norms
 from mmuda.engine.launch import join_ranks
 from mmuda.engine.optimisers import PartOptimisers
@@ -37,9 +33,12 @@ from mmuda.engine.pairs import pair_of
 from mmuda.engine.resume import latest_whole_checkpoint, require_same_recipe
 from mmuda.errors import DivergedError, UserError, blame_config
 from mmuda.models.pretrained import refuse_other_weight_files
+from mmuda.models.protocol import missing_members
 from mmuda.models.weights import load_exactly
 from mmuda.registry import RUNNERS
 from mmuda.signals import outlive_stop_signals
+from mmuda.storage.checkpoints import compact_weights, read_checkpoint, write_checkpoint
+from mmuda.storage.input_spec import InputSpec
 
 
 @RUNNERS.register_module()
@@ -52,7 +51,6 @@ class UDARunner(Runner):
         kwargs["launcher"] = "pytorch" if ranks.count() > 1 else "none"  # mmengine joins no more
         ranks.on_first(import_formatter)
         silence_stock_warnings()
-        tune_process()
         for key in LOADERS:
             # On copies, so that --data-root still works on the config that the run saves.
             kwargs[key] = copy.deepcopy(kwargs.get(key))
@@ -67,8 +65,16 @@ class UDARunner(Runner):
         name = kwargs.get("experiment_name") or config_name(cfg)
         kwargs["experiment_name"] = f"{name}_{uuid4().hex[:6]}"
         super().__init__(cfg=cfg, **kwargs)
-        self._console.setLevel(self._console_level)
+        self._bars = ProgressBars()
+        if cfg.get("progress_bars") and ranks.index() == 0:
+            self.register_hook(self._bars)
+        else:
+            self._console.setLevel(self._console_level)
         self.checkpoint_meta: dict[str, Any] = {}
+
+    def train(self) -> torch.nn.Module:
+        with closing(self._bars):
+            return super().train()
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The pages of environment, config and hooks that follow go to the log file alone."""
@@ -84,8 +90,11 @@ class UDARunner(Runner):
     def build_model(self, model: Any) -> torch.nn.Module:
         with blame_config("model"):
             built = super().build_model(model)
-        if not hasattr(getattr(built, "module", built), "parts"):
-            raise UserError("Set model.type to mmuda.BiDecoderSegmentor or mmuda.Classifier.")
+        if missing := missing_members(getattr(built, "module", built)):
+            raise UserError(
+                "Set model.type to mmuda.BiDecoderSegmentor or mmuda.Classifier, or give your "
+                f"model what it lacks of `mmuda.models.Adaptable`: {', '.join(missing)}."
+            )
         refuse_other_weight_files(built)
         return built
 
@@ -109,7 +118,7 @@ class UDARunner(Runner):
             super().register_hooks(*args, **kwargs)
 
     def build_val_loop(self, loop: Any) -> Any:
-        classes = classes_of(self.train_dataloader.dataset)
+        classes = self.train_dataloader.classes
         share_classes(self.network, self._val_dataloader, classes)
         with blame_config("val_dataloader"):
             loop = super().build_val_loop(loop)
@@ -123,7 +132,7 @@ class UDARunner(Runner):
             share_classes(self.network, self._test_dataloader, classes)
         with blame_config("test_dataloader"):
             loop = super().build_test_loop(loop)
-        require_model_classes(self.network, loop.dataloader.dataset, "the test data")
+        require_model_classes(self.network, classes_of(loop.dataloader.dataset), "the test data")
         if classes:
             require_same_classes(checkpoint=classes, data=classes_of(loop.dataloader.dataset))
         return loop
@@ -170,8 +179,7 @@ class UDARunner(Runner):
     def _resume_from(self, path: Path, checkpoint: dict[str, Any]) -> None:
         require_same_recipe(checkpoint, self.cfg, path)
         meta = checkpoint["meta"]
-        source = classes_of(self.train_dataloader.dataset)
-        require_same_classes(checkpoint=meta["classes"], source=source)
+        require_same_classes(checkpoint=meta["classes"], source=self.train_dataloader.classes)
         self._load(path, checkpoint)
         self.train_loop.resume_at(meta["iteration"], checkpoint["training"])
         self.logger.info(f"Resuming after iteration {meta['iteration']} of {self.max_iters}")
@@ -179,7 +187,7 @@ class UDARunner(Runner):
     def _load(self, path: Path, checkpoint: dict[str, Any]) -> None:
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         weights = checkpoint["state_dict"]
-        if self.network.task == "segmentation" and not any("second_head." in k for k in weights):
+        if hasattr(self.network, "from_stock") and not any("second_head." in k for k in weights):
             weights = self.network.from_stock(weights)
             self.logger.info(f"{path} has one head, which both of ours start from.")
         load_exactly(self.network, weights, str(path))
@@ -198,7 +206,7 @@ class UDARunner(Runner):
         **kwargs: Any,
     ) -> None:
         """`meta` may give the iteration, as mmengine's hooks do."""
-        loop, state_dict = self.train_loop, self.network.state_dict()
+        loop, state_dict = self.train_loop, compact_weights(self.network)
         iteration = (meta or {}).get("iter", self.iter)
         if not all(t.isfinite().all() for t in (*state_dict.values(), *loop.trained_tensors())):
             raise DivergedError(
@@ -215,10 +223,11 @@ class UDARunner(Runner):
                 "seed": self.seed,
                 "iteration": iteration,
                 "total_iterations": loop.max_iters,
-                "classes": list(dataset_meta["classes"]),
+                "classes": loop.stage.classes,
                 "palette": dataset_meta.get("palette"),
                 "mask_values": dataset_meta.get("mask_values"),
                 "preprocessing": self._preprocessing(),
+                "input_spec": self._input_spec(),
                 "config": self.cfg.to_dict(),
                 "versions": package_versions(),
             },
@@ -231,6 +240,13 @@ class UDARunner(Runner):
     def network(self) -> Any:
         """The model without the wrapper of test-time augmentation."""
         return getattr(self.model, "module", self.model)
+
+    def _input_spec(self) -> dict[str, Any] | None:
+        """None if the test pipeline is absent, or has steps that only `mmuda test` can follow."""
+        with suppress(UserError):
+            if (pipeline := self._preprocessing()["test_pipeline"]) is not None:
+                return InputSpec.of_run(self.network, self.cfg, pipeline).to_dict()
+        return None
 
     def _preprocessing(self) -> dict[str, Any]:
         datasets = dataset_configs(self.cfg.get("test_dataloader"))

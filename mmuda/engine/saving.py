@@ -6,9 +6,9 @@ from typing import Any
 from mmengine.hooks import Hook
 
 from mmuda import ranks
-from mmuda.engine.checkpoints import checkpoints_in, iteration_of
 from mmuda.engine.config import require_count
 from mmuda.registry import HOOKS
+from mmuda.storage.checkpoints import checkpoints_in, iteration_of
 
 
 @HOOKS.register_module()

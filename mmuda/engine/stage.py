@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from mmuda import ranks
+from mmuda.datasets.configs import STREAMS
+from mmuda.engine.classes import classes_of, require_same_classes
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
 from mmuda.engine.guard import Guard
@@ -44,10 +46,10 @@ class Stage:
         target_augment: Sequence[dict] | None = None,
         guard: Mapping[str, Any] | None = None,
     ) -> None:
-        if unknown := set(loader_cfg) - {"source", "target", "num_workers"}:
+        if unknown := set(loader_cfg) - {*STREAMS, "classes", "num_workers"}:
             raise UserError(
-                f"train_dataloader takes source, target and num_workers, not {some(unknown)}. "
-                "Set the batch with --batch-size, or per stage in train_cfg."
+                f"train_dataloader takes {some(STREAMS)}, classes and num_workers, not "
+                f"{some(unknown)}. Set the batch with --batch-size, or per stage in train_cfg."
             )
         self.name, self.start, self.iters, self.batch_size = name, start, iters, batch_size
         self.seed = derive_seed(run_seed, name)
@@ -60,15 +62,30 @@ class Stage:
         if not hasattr(self.method, "name"):
             raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
         self.guard = Guard(**guard) if guard is not None and self.method.uses_target else None
-        augments = {"source": source_augment}
-        if self.method.uses_target:
-            augments["target"] = target_augment
-        self.streams = {}
-        for domain, augment in augments.items():
-            if not loader_cfg.get(domain):
-                raise UserError(f"{self.method.name} needs train_dataloader.{domain}.")
-            seed = derive_seed(self.seed, domain)
-            self.streams[domain] = build_stream(domain, loader_cfg[domain], augment or (), seed)
+        augments = {"source": source_augment, "target": target_augment}
+        self.streams = {
+            name: build_stream(
+                name, loader_cfg[name], augments.get(name) or (), derive_seed(self.seed, name)
+            )
+            for name in self._stream_names(loader_cfg)
+        }
+        if self.guard and "source" not in self.streams:
+            raise UserError(f"train_cfg.{name}.guard needs train_dataloader.source.")
+        self.classes = list(loader_cfg.get("classes") or classes_of(self.dataset))
+        labelled = self.streams.keys() - {"target"}
+        require_same_classes(
+            run=self.classes, **{n: classes_of(self.streams[n].dataset) for n in labelled}
+        )
+
+    def _stream_names(self, loader_cfg: Mapping[str, Any]) -> list[str]:
+        """Those that the method reads. Labelled target images can stand in for the source."""
+        method, given = self.method, [name for name in STREAMS if loader_cfg.get(name)]
+        if method.uses_source and not {"source", "labelled_target"} & set(given):
+            raise UserError(f"{method.name} needs train_dataloader.source.")
+        if method.uses_target and "target" not in given:
+            raise UserError(f"{method.name} needs train_dataloader.target.")
+        used = {"source": method.uses_source, "target": method.uses_target}
+        return [name for name in given if used.get(name, True)]
 
     def __len__(self) -> int:
         return self.iters
@@ -79,7 +96,8 @@ class Stage:
 
     @property
     def dataset(self) -> Any:
-        return self.streams["source"].dataset
+        """The first stream's, which is the source's if there is one."""
+        return next(iter(self.streams.values())).dataset
 
     @property
     def cost(self) -> float:
@@ -95,7 +113,7 @@ class Stage:
             raise UserError(
                 f"{self.method.name} is for {some(self.method.tasks)}, not {model.task}."
             )
-        net = Network(model, self.dataset.metainfo["classes"], autocast_type)
+        net = Network(model, self.classes, autocast_type)
         with seeded(derive_seed(self.seed, "parts")), blame_config(f"train_cfg.{self.name}"):
             self.method.build(net)
         return net

@@ -14,12 +14,14 @@ from mmuda.engine.config import config_name
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
-from mmuda.engine.results import RESULTS, WORK_DIRS, holds_training_run, write_results
+from mmuda.engine.results import write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
-from mmuda.engine.work_folder import claimed
+from mmuda.engine.tracking import add_tracker
 from mmuda.errors import UserError
 from mmuda.files import StrPath
+from mmuda.storage.results import RESULTS, WORK_DIRS, holds_training_run
+from mmuda.storage.work_folder import claimed
 
 
 def train(
@@ -37,6 +39,7 @@ def train(
     resume: bool = False,
     launcher: str | None = None,
     device: str | None = None,
+    track: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Run every stage of a config, and return what is written to `results.json`.
@@ -55,6 +58,8 @@ def train(
     cfg.resume = resume or cfg.get("resume", False)
     folder = choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
     cfg.work_dir = str(folder)
+    if track:
+        add_tracker(cfg, track, folder.name)
 
     join_ranks(cfg, launcher, device)
     refuse = partial(_refuse_overwriting, folder, cfg.resume)
@@ -88,6 +93,10 @@ def _new_results(runner: UDARunner, overrides: Mapping[str, Any]) -> dict[str, A
         iterations=loop.max_iters,
         selected_by="last",
         guard=next((guard.report for guard in reversed(loop.guards.values())), None),
+        labelled_target_images=max(
+            len(s.streams["labelled_target"].dataset) if "labelled_target" in s.streams else 0
+            for s in loop.stages
+        ),
         global_batch={stage.name: stage.batch_size for stage in loop.stages},
         precision=str(loop.autocast_type or "float32").removeprefix("torch."),
         minutes=round(loop.seconds / 60, 2),
@@ -107,7 +116,11 @@ def _scoring(runner: UDARunner) -> dict[str, Any]:
         "headline": headline,
         "whole_data": all(getattr(dataset, "is_whole", False) for dataset in datasets),
     }
-    scores = {i: metrics[headline] for i, metrics in loop.history.items() if headline in metrics}
+    scores = {
+        i: metrics[headline]
+        for i, metrics in loop.history.items()
+        if metrics.get(headline) is not None
+    }
     if len(scores) > 1:
         best = max(scores, key=scores.__getitem__)
         scoring["oracle_best"] = {"iteration": best, headline: scores[best]}

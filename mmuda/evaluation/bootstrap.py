@@ -12,8 +12,14 @@ _DRAWS = 2000
 class Tallies:
     """For each image and class: samples that are right, that are predicted, that are labelled."""
 
-    def __init__(self, images: Iterable[tuple[np.ndarray, np.ndarray]], classes: int) -> None:
+    def __init__(
+        self,
+        images: Iterable[tuple[np.ndarray, np.ndarray]],
+        classes: int,
+        foreground: Sequence[int] = (1,),
+    ) -> None:
         """`images` gives each one's predicted and true ids, with no ignored sample."""
+        self._foreground = list(foreground)
 
         def row(predicted: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
             kinds = (labels[predicted == labels], predicted, labels)
@@ -30,11 +36,22 @@ class Tallies:
         """`metric` and each class's score, in percent, with each image counted so often."""
         totals = (np.ones(len(self)) if repeats is None else repeats) @ self._rows
         right, predicted, labelled = totals.reshape(3, -1)
-        whole = predicted + labelled - right if metric == "mIoU" else labelled
+        whole = predicted + labelled - right if metric.endswith("IoU") else labelled
         per_class = 100 * right / np.where(whole, whole, np.nan)
         if metric == "accuracy":
             return float(100 * right.sum() / labelled.sum()), per_class
-        return float(np.nansum(per_class) / max(np.count_nonzero(whole), 1)), per_class
+        counted = self._foreground if metric == "foreground_IoU" else np.s_[:]
+        mean = np.nansum(per_class[counted]) / max(np.count_nonzero(whole[counted]), 1)
+        return float(mean), per_class
+
+    def image_scores(self, metric: str) -> np.ndarray:
+        """`metric` of each image alone. It is NaN where no class that counts is there at all."""
+        right, predicted, labelled = np.split(self._rows.toarray(), 3, axis=1)
+        counted = self._foreground if metric == "foreground_IoU" else np.s_[:]
+        unions = (predicted + labelled - right)[:, counted]
+        present = np.count_nonzero(unions, axis=1)
+        totals = (100 * right[:, counted] / unions.clip(1)).sum(1)
+        return totals / np.where(present, present, np.nan)
 
 
 def paired_gain(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mmuda.datasets.masks import IGNORE
 from mmuda.errors import UserError, some
+from mmuda.reading.masks import IGNORE
+from mmuda.reading.names import spelling_key
 
 
 def confusion_matrix(
@@ -20,6 +21,8 @@ def confusion_matrix(
             "Predict at the label's size, and do not resize labels."
         )
     counted = labels != IGNORE
+    if predicted.dtype.kind == "f" and (predicted[counted] % 1).any():
+        raise UserError(f"{origin}: the prediction holds fractions. Save class ids.")
     predicted, labels = predicted[counted].astype(np.int64), labels[counted].astype(np.int64)
     for kind, ids in (("prediction", predicted), ("label", labels)):
         if (outside := ids[(ids < 0) | (ids >= num_classes)]).size:
@@ -32,14 +35,36 @@ def confusion_matrix(
 
 
 def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """`mIoU` and `per_class`, in percent. A class neither labelled nor predicted has None."""
+    """IoU and Dice in percent, by class and as means over the foreground's classes, and `mIoU`.
+
+    A class that is neither labelled nor predicted has None, and is left out of the means.
+    """
     hits = np.diag(confusion)
     unions = confusion.sum(0) + confusion.sum(1) - hits
     per_class = {
         name: 100 * int(hit) / int(union) if union else None
         for name, hit, union in zip(classes, hits, unions, strict=True)
     }
-    return {"mIoU": mean_iou(per_class, classes), "per_class": per_class}
+    dice = {name: iou and 200 * iou / (100 + iou) for name, iou in per_class.items()}
+    scored = [classes[index] for index in foreground(classes) if unions[index]]
+    return {
+        "mIoU": mean_iou(per_class, classes),
+        "foreground_IoU": mean_iou(per_class, scored) if scored else None,
+        "foreground_Dice": mean_iou(dice, scored) if scored else None,
+        "per_class": per_class,
+        "per_class_dice": dice,
+    }
+
+
+def foreground(classes: Sequence[str]) -> list[int]:
+    """The ids of all classes but the one named background, or else of all but the first."""
+    named = [i for i, name in enumerate(classes) if spelling_key(name) in ("background", "bg")]
+    return [index for index in range(len(classes)) if index != (named or [0])[0]]
+
+
+def headline_for(classes: Sequence[str]) -> str:
+    """With two classes, a model that finds nothing would have an mIoU near 50."""
+    return "foreground_IoU" if len(classes) == 2 else "mIoU"
 
 
 def mean_iou(per_class: Mapping[str, float | None], classes: Iterable[str]) -> float:

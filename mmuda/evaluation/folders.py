@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from mmuda.datasets import label_sets
-from mmuda.datasets.mask_sets import Mask, MaskSet, class_list, find_masks
-from mmuda.datasets.masks import IGNORE, MaskFormat, read_values
-from mmuda.datasets.pairing import MASK_ENDINGS, pair_up
 from mmuda.errors import UserError, some
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores
 from mmuda.files import StrPath, list_files
+from mmuda.reading.mask_sets import Mask, MaskSet, class_list, find_masks
+from mmuda.reading.masks import IGNORE, MaskFormat, read_values
+from mmuda.reading.pairing import MASK_ENDINGS, pair_up
+from mmuda.reading.rasters import open_raster
 
 _PRESETS = {
     "cityscapes": (label_sets.CITYSCAPES, label_sets.CITYSCAPES_MASKS),
@@ -22,15 +23,22 @@ _PRESETS = {
 
 
 def score(
-    predictions: StrPath, labels: StrPath, classes: StrPath, ignore: Sequence[int] = ()
+    predictions: StrPath,
+    labels: StrPath,
+    classes: StrPath,
+    ignore: Sequence[int] = (),
+    *,
+    mask_pattern: str | None = None,
+    mask_threshold: float | None = None,
 ) -> dict[str, Any]:
-    """`mIoU` and `per_class` of masks paired by relative path, whatever their extensions.
+    """IoU and Dice of masks paired by relative path, whatever their extensions.
 
     Args:
         predictions: masks of class ids.
         labels: a folder of masks, or a COCO file.
         classes: a classes file, or `cityscapes` or `camvid` for those labels as downloaded.
         ignore: label values to leave out.
+        mask_pattern, mask_threshold: how the labels are named and read, as for `adapt`.
     """
     folder, labels, classes = Path(predictions), Path(labels), Path(classes)
     guesses = _masks_in(folder, MASK_ENDINGS)
@@ -40,7 +48,10 @@ def score(
         listed = class_list(classes, labels, ignore)
         if not labels.is_file():
             _masks_in(labels, MASK_ENDINGS)
-        names, found = listed.names, find_masks(folder, guesses, labels, listed, ignore)
+        names, found = (
+            listed.names,
+            find_masks(folder, guesses, labels, listed, ignore, mask_pattern, mask_threshold),
+        )
     unpaired = found.conflicts + [
         f"{len(files)} in {here} have no partner in {there}: {some(sorted(files), 3)}"
         for files, here, there in ((found.spare, labels, folder), (found.unmasked, folder, labels))
@@ -50,8 +61,17 @@ def score(
         raise UserError("\n  ".join(["Masks are paired by relative path, and", *unpaired]))
     confusion = np.zeros((len(names), len(names)), np.int64)
     for guess, mask in found.masks.items():
-        predicted, origin = read_values(folder / guess), f"{folder / guess} against {mask.path}"
-        confusion += confusion_matrix(predicted, mask.read(), len(names), origin)
+        raster, origin = (
+            open_raster(folder / guess, "mask"),
+            f"{folder / guess} against {mask.path}",
+        )
+        if problem := mask.other_page_count(raster):
+            raise UserError(problem)
+        for page in range(raster.pages):
+            predicted, truth = read_values(raster.path, page), mask.read(page)
+            if raster.nodata not in (None, *range(len(names))) and predicted.shape == truth.shape:
+                truth[predicted == raster.nodata] = IGNORE  # The image had no data there.
+            confusion += confusion_matrix(predicted, truth, len(names), origin)
     return iou_scores(confusion, names)
 
 

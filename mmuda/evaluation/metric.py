@@ -9,7 +9,7 @@ from mmengine.evaluator import BaseMetric
 
 from mmuda import ranks
 from mmuda.errors import UserError, some
-from mmuda.evaluation.confusion import confusion_matrix, iou_scores, mean_iou
+from mmuda.evaluation.confusion import confusion_matrix, headline_for, iou_scores, mean_iou
 from mmuda.evaluation.table import score_table
 from mmuda.registry import METRICS
 
@@ -24,7 +24,7 @@ class MeanIoU(BaseMetric):
     """
 
     default_prefix = ""
-    headline_key = "mIoU"
+    headline_key = "mIoU"  # until the classes are known
 
     def __init__(
         self,
@@ -44,6 +44,8 @@ class MeanIoU(BaseMetric):
         if unknown := named - set(dataset_meta["classes"]):
             raise UserError(f"The evaluator's `leave_out` has no such class: {some(unknown)}.")
         self._dataset_meta = dataset_meta
+        if self.headline == "mIoU":
+            self.headline_key = headline_for(dataset_meta["classes"])
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         num_classes = len(self._dataset_meta["classes"])

@@ -5,15 +5,16 @@ from typing import Any
 
 
 def score_table(metrics: Mapping[str, Any], title: str = "IoU") -> str:
-    means = {name: value for name, value in metrics.items() if name != "per_class"}
+    columns = {title: metrics["per_class"]}
+    if "per_class_dice" in metrics:
+        columns["Dice"] = metrics["per_class_dice"]
+    means = {name: value for name, value in metrics.items() if not name.startswith("per_class")}
     width = max(map(len, [*metrics["per_class"], *means, "class"]))
 
-    def rows(scores: Mapping[str, float | None]) -> list[str]:
-        return [
-            f"{name:<{width}}  {'-' if score is None else f'{score:.2f}':>6}"
-            for name, score in scores.items()
-        ]
+    def row(name: str, *cells: float | str | None) -> str:
+        texts = ("-" if x is None else x if isinstance(x, str) else f"{x:.2f}" for x in cells)
+        return f"{name:<{width}}" + "".join(f"{text:>8}" for text in texts)
 
-    rule = "-" * (width + 8)
-    header = f"{'class':<{width}}  {title:>6}"
-    return "\n".join([header, rule, *rows(metrics["per_class"]), rule, *rows(means)])
+    rule = "-" * (width + 8 * len(columns))
+    rows = [row(name, *(scores[name] for scores in columns.values())) for name in columns[title]]
+    return "\n".join([row("class", *columns), rule, *rows, rule, *(row(*m) for m in means.items())])

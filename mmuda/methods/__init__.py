@@ -5,8 +5,6 @@ from mmuda.methods.adda import ADDA
 from mmuda.methods.advent import AdvEnt
 from mmuda.methods.afn import AFN
 from mmuda.methods.alda import ALDA
-from mmuda.methods.base import Method, Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch, WeightedBatch
 from mmuda.methods.bcdm import BCDM
 from mmuda.methods.bnm import BNM
 from mmuda.methods.cbst import CBST
@@ -15,6 +13,11 @@ from mmuda.methods.clan import CLAN
 from mmuda.methods.combined import Combined
 from mmuda.methods.dan import DAN
 from mmuda.methods.dann import DANN
+from mmuda.methods.interface.base import Method, Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
+from mmuda.methods.interface.tally import Tally
 from mmuda.methods.jada import JADA
 from mmuda.methods.jan import JAN
 from mmuda.methods.mada import MADA
@@ -23,14 +26,11 @@ from mmuda.methods.mcd import MCD
 from mmuda.methods.mdd import MDD
 from mmuda.methods.mean_teacher import MeanTeacher
 from mmuda.methods.minent import MinEnt
-from mmuda.methods.network import Network
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.methods.self_training import SelfTraining
 from mmuda.methods.source_only import Oracle, SourceOnly
 from mmuda.methods.star import STAR
 from mmuda.methods.swd import SWD
-from mmuda.methods.tally import Tally
 from mmuda.methods.tat import TAT
 from mmuda.methods.three_steps import ThreeSteps
 from mmuda.methods.tpn import TPN

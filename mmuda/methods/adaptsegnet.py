@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmuda.losses import Term, cross_entropy
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.source_only import SourceOnly
 from mmuda.models import DeepLabV2Head, MapDiscriminator
 from mmuda.registry import METHODS

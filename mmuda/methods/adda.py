@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
 from mmuda.methods.dann import DANN
-from mmuda.methods.network import Network
-from mmuda.methods.shadow import Shadow
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.shadow import Shadow
 from mmuda.registry import METHODS
 
 

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from mmuda import losses
 from mmuda.losses import Statistic, Term
-from mmuda.methods.base import Terms, Update, require_choice
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Terms, Update, require_choice
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
+from mmuda.methods.interface.thresholds import ClassThresholds
 from mmuda.methods.source_only import SourceOnly
-from mmuda.methods.thresholds import ClassThresholds
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS
 

@@ -3,10 +3,10 @@
 import torch
 
 from mmuda.losses import Term
-from mmuda.methods.base import Terms
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 

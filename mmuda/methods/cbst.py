@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from mmuda.losses import IGNORE, Statistic, cross_entropy
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
-from mmuda.methods.shadow import Shadow
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
+from mmuda.methods.interface.shadow import Shadow
+from mmuda.methods.interface.tally import Tally
 from mmuda.methods.source_only import SourceOnly
-from mmuda.methods.tally import Tally
 from mmuda.registry import METHODS
 
 _BINS, _BINS_PER_NAT = 1024, 64  # of −ln(1 − confidence), since confidences crowd near 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mmuda.methods.dann import DANN
-from mmuda.methods.network import Network
+from mmuda.methods.interface.network import Network
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS
 

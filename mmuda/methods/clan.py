@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda.losses import Term
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
 from mmuda.methods.source_only import SourceOnly
 from mmuda.models import MapDiscriminator
 from mmuda.registry import METHODS

@@ -8,10 +8,10 @@ from typing import Any
 from torch import nn
 
 from mmuda.methods.addons import AddOn
-from mmuda.methods.base import Method, Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.teacher import Teacher
+from mmuda.methods.interface.base import Method, Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.teacher import Teacher
 from mmuda.registry import ADDONS, METHODS
 
 
@@ -62,6 +62,9 @@ class Combined(Method):
 
     def own_parts(self) -> dict[str, nn.Module]:
         return self.host.own_parts()
+
+    def labelled_loss(self, net: Network, batch: LabelledBatch) -> Terms:
+        return self.host.labelled_loss(net, batch)
 
     def build(self, net: Network) -> None:
         for piece in self._pieces:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from mmuda.losses import Term, gaussian_kernels, mmd
-from mmuda.methods.base import Terms, require_choice
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms, require_choice
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 

@@ -11,10 +11,10 @@ from mmuda.losses import (
     Term,
     reverse_gradient,
 )
-from mmuda.methods.base import Terms
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from mmuda.losses import Term, l1_discrepancy, reverse_gradient
-from mmuda.methods.base import Terms, require_two_heads
 from mmuda.methods.dann import DANN
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Terms, require_two_heads
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mmuda.losses import squared_distances
 from mmuda.methods.dan import DAN
-from mmuda.methods.output import Output
+from mmuda.methods.interface.output import Output
 from mmuda.registry import METHODS
 
 _WIDTH = 0.92

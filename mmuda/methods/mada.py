@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mmuda.methods.dann import DANN, domain_cross_entropy
-from mmuda.methods.network import Network
+from mmuda.methods.interface.network import Network
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS
 

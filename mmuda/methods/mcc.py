@@ -3,10 +3,10 @@
 from typing import Any
 
 from mmuda.losses import Term, class_confusion
-from mmuda.methods.base import Terms
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from mmuda.methods.dann import DANN
-from mmuda.methods.network import Network
+from mmuda.methods.interface.network import Network
 from mmuda.registry import METHODS
 
 

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 
 from mmuda.losses import Term
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch
-from mmuda.methods.network import Network
-from mmuda.methods.shadow import Shadow
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.shadow import Shadow
 from mmuda.methods.source_only import SourceOnly
 from mmuda.registry import METHODS
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from mmuda.losses import Term, entropy
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.source_only import SourceOnly
 
 

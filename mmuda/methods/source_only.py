@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import torch
 
 from mmuda.losses import Term, cross_entropy, soft_iou_loss
-from mmuda.methods.base import Method, Terms, Update
-from mmuda.methods.batch import LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Method, Terms, Update
+from mmuda.methods.interface.batch import LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.registry import METHODS
 
 
@@ -47,6 +47,9 @@ class SourceOnly(Method):
 
     def source_loss(self, net: Network, batch: LabelledBatch) -> Terms:
         return self.source_terms(net.forward(batch), batch)
+
+    def labelled_loss(self, net: Network, batch: LabelledBatch) -> Terms:
+        return SourceOnly.source_terms(self, net.forward(batch), batch)
 
     def source_terms(self, output: Output, batch: LabelledBatch) -> Terms:
         logits, labels = (

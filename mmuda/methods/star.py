@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmuda.methods.base import Update
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Update
+from mmuda.methods.interface.network import Network
 from mmuda.methods.three_steps import ThreeSteps
 from mmuda.models.heads import output_layers
 from mmuda.registry import METHODS

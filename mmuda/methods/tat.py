@@ -13,10 +13,10 @@ from mmuda.losses import (
     Term,
     entropy,
 )
-from mmuda.methods.base import Terms, Update
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.shadow import Shadow
+from mmuda.methods.interface.base import Terms, Update
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.shadow import Shadow
 from mmuda.methods.source_only import SourceOnly
 from mmuda.models import Discriminator
 from mmuda.registry import METHODS

@@ -13,15 +13,18 @@ from mmuda.losses import (
     l1_discrepancy,
     sliced_wasserstein,
 )
-from mmuda.methods.base import Terms, Update, require_choice, require_two_heads
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.base import Terms, Update, require_choice, require_two_heads
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.source_only import SourceOnly
 
 
 class ThreeSteps(SourceOnly):
-    """Base class. A: learn the source. B: the heads part on the target. C: the backbone joins them.
+    """Base class of methods that learn from the discrepancy between two heads.
+
+    A: train everything on the source. B: train the heads to maximise their discrepancy on the
+    target. C: train the backbone to minimise it.
 
     Args:
         discrepancy: between the heads: "l1", "swd" or "cdd".

@@ -14,11 +14,11 @@ from mmuda.losses import (
     gaussian_kernels,
     squared_distances,
 )
-from mmuda.methods.base import Terms
-from mmuda.methods.batch import LabelledBatch
-from mmuda.methods.network import Network
+from mmuda.methods.interface.base import Terms
+from mmuda.methods.interface.batch import LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.methods.one_step import OneStep
-from mmuda.methods.output import Output
 from mmuda.registry import METHODS
 
 

@@ -8,14 +8,19 @@ from mmuda.models.detail_neck import DetailNeck
 from mmuda.models.digit_nets import LeNet, SVHNNet
 from mmuda.models.dinov2 import DINOv2
 from mmuda.models.discriminator import Discriminator, MapDiscriminator
+from mmuda.models.inference import predict_logits
 from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
+from mmuda.models.protocol import Adaptable
 from mmuda.models.resnet import ResNet
 from mmuda.models.segmentor import BiDecoderSegmentor
 from mmuda.models.timm_backbone import TimmBackbone
+from mmuda.models.tta import SegTTAModel
+from mmuda.models.unet_neck import UNetNeck
 
 __all__ = [
     "MLP",
     "AFNBottleneck",
+    "Adaptable",
     "BCDMHead",
     "BiDecoderSegmentor",
     "Classifier",
@@ -30,5 +35,8 @@ __all__ = [
     "ResNet",
     "SVHNNet",
     "SegDataPreProcessor",
+    "SegTTAModel",
     "TimmBackbone",
+    "UNetNeck",
+    "predict_logits",
 ]

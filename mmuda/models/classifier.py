@@ -7,6 +7,7 @@ import torch
 from mmengine.model import BaseModel, ModuleList
 from torch import Tensor, nn
 
+from mmuda.models.inference import joint_logits
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.registry import MODELS
 
@@ -89,8 +90,9 @@ class Classifier(BaseModel):
         In the mode "predict", one dict per image: its `scores` and its share of `fields`.
         """
         images = inputs.flatten(0, 1) if inputs.ndim == 5 else inputs
-        logits = torch.stack(self.coarse_logits(self.extract_feat(images))).mean(0)
-        scores = logits.softmax(1).view(len(inputs), -1, self.num_classes).mean(1)
+        scores = (
+            joint_logits(self, images).softmax(1).view(len(inputs), -1, self.num_classes).mean(1)
+        )
         if mode != "predict":
             return scores
         fields["scores"] = scores.cpu()

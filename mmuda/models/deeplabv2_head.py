@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
-from mmuda.models.products import product
+from mmuda.models.kernels.products import product
 from mmuda.registry import MODELS
 
 

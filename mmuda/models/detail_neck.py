@@ -25,6 +25,7 @@ class DetailNeck(nn.Module):
         out_channels: int = 24,
         scale: int = 4,
         dropout: float = 0.1,
+        bands: int = 3,
     ) -> None:
         super().__init__()
         self.project = nn.Sequential(
@@ -36,7 +37,7 @@ class DetailNeck(nn.Module):
         )
         self.smooth = nn.Conv2d(hidden, out_channels, 1)
         self.edges = nn.Sequential(
-            nn.Conv2d(3, 16, 4, 2, 1), nn.GELU(), nn.Conv2d(16, out_channels, 4, 2, 1)
+            nn.Conv2d(bands, 16, 4, 2, 1), nn.GELU(), nn.Conv2d(16, out_channels, 4, 2, 1)
         )
         self.refine = nn.Sequential(nn.Conv2d(out_channels, out_channels, 3, padding=1), nn.GELU())
 

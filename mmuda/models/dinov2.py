@@ -38,6 +38,8 @@ class DINOv2(nn.Module):
         trained_blocks: so many of the last blocks train. The rest is frozen.
         adapter_rank: above 0, those blocks train only through adapters of this rank.
         cache_mb, cache_dir: on a CPU, keep the frozen blocks' results; see `FeatureCache`.
+        in_channels: the number of bands.
+        half_weights: round the pretrained weights to float16, which halves the checkpoints.
     """
 
     def __init__(
@@ -50,6 +52,8 @@ class DINOv2(nn.Module):
         adapter_rank: int = 0,
         cache_mb: float = 0,
         cache_dir: str | None = None,
+        in_channels: int = 3,
+        half_weights: bool = False,
     ) -> None:
         from timm.models.vision_transformer import Block  # takes seconds, and few runs need it
 
@@ -60,9 +64,10 @@ class DINOv2(nn.Module):
         if len(self.taps) != len(out_blocks) or self.taps != sorted({*self.taps, depth - 1}):
             raise ValueError(f"out_blocks must rise, and end with the last of {depth} blocks")
         self.pooled, self.frozen_blocks = pooled, depth - trained_blocks
+        self.half_weights = half_weights
         self.out_channels = 2 * width if pooled else width
         norm: Any = partial(nn.LayerNorm, eps=1e-6)
-        self.patch_embed = nn.Conv2d(3, width, PATCH, PATCH)
+        self.patch_embed = nn.Conv2d(in_channels, width, PATCH, PATCH)
         self.cls_token = nn.Parameter(torch.zeros(1, 1, width))
         self.pos_embed = nn.Parameter(0.02 * torch.randn(1, 1 + _TRAINED_GRID**2, width))
         self.blocks = nn.ModuleList(
@@ -80,7 +85,7 @@ class DINOv2(nn.Module):
         self.register_load_state_dict_post_hook(_forget_identity)
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
-        grid = [max(round(side / PATCH), 1) for side in images.shape[2:]]
+        grid = [_patches_along(side) for side in images.shape[2:]]
         frozen = self._recalled(images, grid)
         if self.pooled and self.frozen_blocks == len(self.blocks):
             return frozen
@@ -94,6 +99,11 @@ class DINOv2(nn.Module):
         patches = (self.norm(output[:, 1:]) for output in (*outputs, tokens))
         return images, *(patch.unflatten(1, grid).permute(0, 3, 1, 2) for patch in patches)
 
+    @property
+    def caches(self) -> bool:
+        """Whether a second pass over an image is far quicker than the first."""
+        return self._cache is not None and self.cls_token.is_cpu
+
     def select_weights(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Ours, out of those of `transformers`, of timm or of the authors' own code."""
         ours = {}
@@ -101,7 +111,7 @@ class DINOv2(nn.Module):
             for theirs, name in _TRANSFORMERS_NAMES.items():
                 key = re.sub(theirs, name, key)
             if not key.endswith("mask_token"):
-                ours[key] = value
+                ours[key] = value.half().to(value.dtype) if self.half_weights else value
         for key in [key for key in ours if ".attention.attention.query." in key]:
             parts = [ours.pop(key.replace("query", part)) for part in ("query", "key", "value")]
             ours[key.replace("attention.attention.query", "attn.qkv")] = torch.cat(parts)
@@ -149,6 +159,12 @@ class DINOv2(nn.Module):
     def _pool(self, tokens: Tensor) -> Tensor:
         tokens = self.norm(tokens)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+
+
+def _patches_along(side: Any) -> Any:
+    """`round(side / PATCH)` in whole numbers, which every exporter can follow. Ties go to even."""
+    half = PATCH // 2
+    return torch.sym_max((side + half - 1 + side // PATCH % 2) // PATCH, 1)
 
 
 def _forget_identity(module: Any, _: Any) -> None:

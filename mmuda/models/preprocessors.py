@@ -12,7 +12,7 @@ from mmuda.registry import MODELS
 
 @MODELS.register_module()
 class ImageNormaliser(BaseDataPreprocessor):
-    """From a batch of BGR or grey bytes to RGB or grey, less `mean` and over `std`."""
+    """Subtracts `mean` from a batch and divides it by `std`. BGR becomes RGB."""
 
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
@@ -21,7 +21,8 @@ class ImageNormaliser(BaseDataPreprocessor):
 
     def forward(self, data: dict, training: bool = False) -> dict:
         data = self.cast_data(data)
-        return data | {"inputs": (data["inputs"].flip(-3) - self.mean) / self.std}
+        images = data["inputs"].flip(-3) if data["inputs"].shape[-3] == 3 else data["inputs"]
+        return data | {"inputs": (images - self.mean) / self.std}
 
 
 @MODELS.register_module()

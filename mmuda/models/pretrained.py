@@ -18,7 +18,7 @@ from mmuda.models.weights import load_exactly, read_weights_file, tensors_in
 
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
 _HUB_FILE = "model.safetensors"
-_CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
+CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
 _CURE = (
     "Check the name, run `mmuda fetch` where there is a network, or give --pretrained a file or "
     "`none`."
@@ -32,7 +32,19 @@ def start_backbone(backbone: nn.Module, source: str | None) -> None:
         return
     tensors = tensors_in(read_weights_file(locate(source)))
     weights = {_from_transformers(key): value for key, value in tensors.items()}
-    load_exactly(backbone, _backbone_weights(backbone, weights), source)
+    load_exactly(backbone, _with_every_band(backbone, _backbone_weights(backbone, weights)), source)
+
+
+def _with_every_band(backbone: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """For more than three bands, the first convolution's RGB filters are repeated and scaled."""
+    layers = ((n, layer) for n, layer in backbone.named_modules() if isinstance(layer, nn.Conv2d))
+    name, first = next(layers, ("", None))
+    filters = weights.get(f"{name}.weight")
+    if first is None or filters is None or not filters.shape[1] == 3 < first.in_channels:
+        return weights
+    from timm.models import adapt_input_conv  # takes seconds, and few runs need it
+
+    return weights | {f"{name}.weight": adapt_input_conv(first.in_channels, filters)}
 
 
 def locate(source: str) -> Path:
@@ -85,7 +97,7 @@ def _backbone_weights(backbone: Any, weights: dict[str, Tensor]) -> dict[str, Te
         }
     if hasattr(backbone, "select_weights"):
         return backbone.select_weights(weights)
-    return {k: value for k, value in weights.items() if not k.startswith(_CLASSIFIER_PREFIXES)}
+    return {k: value for k, value in weights.items() if not k.startswith(CLASSIFIER_PREFIXES)}
 
 
 def _from_transformers(key: str) -> str:

@@ -1,6 +1,6 @@
 """mmseg's ResNets with faster residual blocks. The weights and the results are the same."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
-from mmuda.models import pointwise, winograd
+from mmuda.models.kernels import pointwise, winograd
+from mmuda.models.pretrained import CLASSIFIER_PREFIXES
 from mmuda.registry import MODELS
 
 
@@ -70,9 +71,23 @@ class Bottleneck(stock.Bottleneck):
 
 @MODELS.register_module()
 class ResNet(stock.ResNet):
-    """`mmseg.ResNet` names the stock one."""
+    """`mmseg.ResNet` names the stock one.
+
+    Args:
+        with_image: give the image itself before the feature maps, as `UNetNeck` needs.
+    """
 
     _memo: dict[Tensor, list[Tensor]] | None = None
+
+    def __init__(self, *args: Any, with_image: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.with_image = with_image
+
+    def select_weights(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """A whole ResNet's, without its classifier and the stages that this one leaves out."""
+        unused = [f"layer{number}." for number in range(len(self.res_layers) + 1, 5)]
+        prefixes = (*unused, *CLASSIFIER_PREFIXES)
+        return {key: value for key, value in weights.items() if not key.startswith(prefixes)}
 
     @contextmanager
     def remembering(self, memo: dict[Tensor, list[Tensor]]) -> Iterator[None]:
@@ -84,6 +99,9 @@ class ResNet(stock.ResNet):
             self._memo = None
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return (x, *self._maps(x)) if self.with_image else self._maps(x)
+
+    def _maps(self, x: Tensor) -> tuple[Tensor, ...]:
         if self._memo is None or self.frozen_stages < 1 or x.requires_grad:
             return super().forward(x)
         if x not in self._memo:

@@ -1,22 +1,29 @@
 """A segmentor with one backbone and two decode heads."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from mmengine import ConfigDict
+from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
 from mmseg.models.decode_heads.cascade_decode_head import BaseCascadeDecodeHead
+from mmseg.structures import SegDataSample
 from mmseg.utils import add_prefix
 from torch import Tensor, nn
 
 from mmuda.compat import main_output
 from mmuda.errors import UserError
 from mmuda.models.deeplabv2_head import DeepLabV2Head, fused_logits
+from mmuda.models.inference import joint_logits, predict_logits, windows_of
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
+from mmuda.models.rows import Rows
 from mmuda.registry import MODELS
+
+_MOST_LOGITS = 2**26
 
 
 @MODELS.register_module()
@@ -59,6 +66,7 @@ class BiDecoderSegmentor(EncoderDecoder):
             )
         if self.out_channels < 2:
             raise UserError("model.decode_head needs one output per class, and at least two.")
+        windows_of(self)  # It refuses windows that would leave gaps.
         self.second_head = MODELS.build(copy.deepcopy(decode_head))
         self.pretrained = pretrained or backbone_weights
         self.channels_last, self.fuse_heads = channels_last, fuse_heads
@@ -77,8 +85,8 @@ class BiDecoderSegmentor(EncoderDecoder):
     @torch.no_grad()
     def sample_features(self) -> Sequence[Tensor]:
         """Of a blank image. mmseg's backbones have no common attribute for their channels."""
-        was_training = self.training
-        features = self.eval().extract_feat(next(self.parameters()).new_zeros(1, 3, 128, 128))
+        was_training, bands = self.training, len(getattr(self.data_preprocessor, "mean", "rgb"))
+        features = self.eval().extract_feat(next(self.parameters()).new_zeros(1, bands, 128, 128))
         self.train(was_training)
         return features
 
@@ -112,8 +120,31 @@ class BiDecoderSegmentor(EncoderDecoder):
         return self.resize_logits(self._forward(inputs), inputs.shape[2:])
 
     def _forward(self, inputs: Tensor, data_samples: Any = None) -> Tensor:
-        first, second = self.coarse_logits(self.extract_feat(inputs))
-        return first + second
+        return joint_logits(self, inputs)
+
+    def inference(self, inputs: Tensor, batch_img_metas: list[dict]) -> Tensor:
+        return predict_logits(self, inputs).whole()
+
+    def predict(self, inputs: Tensor, data_samples: Any = None) -> list[SegDataSample]:
+        """Adds `pred_sem_seg` to each sample, and `seg_logits` unless they would exceed 256 MB."""
+        samples = data_samples or [SegDataSample() for _ in inputs]
+        for image, sample in zip(inputs, samples, strict=True):
+            logits = self.sample_logits(image, sample)
+            if math.prod(logits.shape) <= _MOST_LOGITS:
+                whole = torch.cat([*logits.strips()], 2)
+                sample.seg_logits, logits = PixelData(data=whole[0]), Rows.of(whole)
+            sample.pred_sem_seg = PixelData(data=logits.best_classes())
+        return samples
+
+    def sample_logits(self, image: Tensor, sample: SegDataSample) -> Rows:
+        """With the pipeline's padding, flip and resizing undone."""
+        meta, (height, width) = sample.metainfo, image.shape[1:]
+        _, right, _, bottom = meta.get("img_padding_size") or meta.get("padding_size", [0] * 4)
+        logits = predict_logits(self, image[None]).cropped(height - bottom, width - right)
+        if meta.get("flip"):
+            is_mirrored = meta["flip_direction"] == "horizontal"
+            logits = logits.mirrored() if is_mirrored else Rows.of(logits.whole().flip(2))
+        return logits.resized(meta.get("ori_shape", logits.shape[2:]), self.align_corners)
 
     def _decode_head_forward_train(self, inputs: Sequence[Tensor], data_samples: Any) -> dict:
         """Lets mmseg's own loop train both heads; ours asks the method for the losses."""

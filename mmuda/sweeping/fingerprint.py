@@ -11,11 +11,11 @@ from typing import Any
 from mmengine import Config, DefaultScope
 
 import mmuda
-from mmuda.engine.checkpoints import plain
-from mmuda.engine.config import dataset_configs
+from mmuda.datasets.configs import dataset_configs
 from mmuda.errors import blame_config
 from mmuda.files import relative_path
 from mmuda.registry import ADDONS, DATASETS, METHODS
+from mmuda.storage.checkpoints import plain
 from mmuda.sweeping.code import code_digest, is_ours, modules_behind
 from mmuda.sweeping.plan import method_types
 

@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from mmuda.engine.results import RESULTS
-from mmuda.engine.work_folder import locked
 from mmuda.files import write_json
+from mmuda.storage.results import RESULTS
+from mmuda.storage.work_folder import locked
 from mmuda.sweeping.fingerprint import Fingerprint
 
 _RECORD = "sweep.json"

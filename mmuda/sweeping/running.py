@@ -13,11 +13,11 @@ from typing import Any
 from mmuda.assessing.selecting import require_score
 from mmuda.devices import on_device, require_device
 from mmuda.engine.launch import require_one_process
-from mmuda.engine.results import WORK_DIRS
-from mmuda.engine.work_folder import make_folder
 from mmuda.errors import Stopped, UserError
 from mmuda.files import StrPath
 from mmuda.signals import StopRequest
+from mmuda.storage.results import WORK_DIRS
+from mmuda.storage.work_folder import make_folder
 from mmuda.sweeping.fingerprint import Fingerprints
 from mmuda.sweeping.folders import RunFolder
 from mmuda.sweeping.plan import Run, plan

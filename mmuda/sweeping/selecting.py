@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmuda.assessing import select_among
-from mmuda.deploying.preparing import SIMULATED_SHIFTS
-from mmuda.engine.config import dataset_configs
+from mmuda.datasets.configs import dataset_configs
 from mmuda.files import write_json
+from mmuda.storage.input_spec import SIMULATED_SHIFTS
 from mmuda.sweeping.plan import Run
 
 

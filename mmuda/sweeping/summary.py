@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any
 
-from mmuda.engine.checkpoints import plain
 from mmuda.engine.config import stage_configs
 from mmuda.methods.source_only import supervised_arguments
+from mmuda.storage.checkpoints import plain
 from mmuda.sweeping.plan import Run, is_source_only
 from mmuda.sweeping.published import Published, published_score
 
@@ -76,17 +76,20 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return mean(known) if known and len(known) == len(values) else None
 
 
-def _scores(cell: Cell) -> dict[int, float]:
+def _scores(cell: Cell, metric: str | None = None) -> dict[int, float]:
     scored = [(o.run.seed, o.results) for o in cell if o.results and o.results["metrics"]]
-    return {seed: results["metrics"][results["headline"]] for seed, results in scored}
+    return {seed: results["metrics"][metric or results["headline"]] for seed, results in scored}
 
 
 def _row(cell: Cell, baselines: Sequence[Cell]) -> Row:
-    run, scores = cell[0].run, _scores(cell)
+    run = cell[0].run
     finished = [outcome.results for outcome in cell if outcome.results]
     metric = finished[0].get("headline") if finished else None
     baseline, is_equal = _baseline(run, baselines)
-    theirs = _scores(baseline)
+    headlines = {o.results.get("headline") for o in (*cell, *baseline) if o.results}
+    if metric and "mIoU" in headlines:
+        metric = "mIoU"  # Runs of the first release have no foreground scores.
+    scores, theirs = _scores(cell, metric), _scores(baseline, metric)
     return Row(
         config=run.name,
         pair=run.pair,

@@ -5,8 +5,10 @@ import sys
 
 from mmuda.engine import train
 from mmuda.errors import REPORTED, describe
+from mmuda.process import tune_process
 
 if __name__ == "__main__":
+    tune_process()
     sys.path[:] = pickle.load(sys.stdin.buffer)
     arguments = pickle.load(sys.stdin.buffer)
     try:

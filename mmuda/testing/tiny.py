@@ -7,7 +7,8 @@ from mmengine import Config
 
 from mmuda import engine
 from mmuda.datasets import demo_scenes
-from mmuda.engine.config import LOADERS, dataset_configs
+from mmuda.datasets.configs import dataset_configs
+from mmuda.engine.config import LOADERS
 
 ITERS = 4
 

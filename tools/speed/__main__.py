@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mmuda.errors import REPORTED, describe, exit_status
 from mmuda.files import write_json
+from mmuda.process import tune_process
 from speed.inputs import benchmark_config
 from speed.meter import Meter
 from speed.ours import time_mmuda
@@ -29,4 +30,5 @@ def main(contender: str, folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    tune_process()
     sys.exit(main(sys.argv[1], Path(sys.argv[2])))

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from mmuda.compat import silence_stock_warnings
 from mmuda.engine.config import stage_configs
-from mmuda.engine.cpu import tune_process
 from mmuda.errors import UserError, some
 from mmuda.methods import Network
+from mmuda.process import tune_process
 from mmuda.registry import METHODS, MODELS
 from speed import bare, literal, rival
 from speed.inputs import num_classes

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 from torch import nn
 
 from mmuda.losses import Term, weighted_cross_entropy
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 
 
 class AddOn(nn.Module):

@@ -8,9 +8,15 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
-from mmuda.methods.network import Network
+from mmuda.methods.interface.network import Network
 
 _WIDEST_BLUR = 13  # further out, the widest Gaussian is below 1e-8 of its peak
+
+
+def pixel_bounds(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """0 and 1, or wider whole numbers: scaled values may lie beyond their domain's limits."""
+    slack = 1e-3  # for the rounding in normalising and back
+    return (pixels.min() + slack).floor().clamp(max=0), (pixels.max() - slack).ceil().clamp(min=1)
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,13 @@ class Distortion:
     def __call__(self, net: Network, images: Tensor) -> Tensor:
         jitters, blurs = random.random() < self.jitter_chance, random.random() < self.blur_chance
         if jitters:
-            pixels = net.to_pixels(images).clamp(0, 1)
-            images = net.from_pixels(torch.stack([self._jittered(image) for image in pixels]))
+            pixels = net.to_pixels(images)
+            low, high = pixel_bounds(pixels)
+            pixels = ((pixels - low) / (high - low)).clamp(0, 1)
+            # torchvision knows only grey and RGB, so it gets further bands as grey images.
+            pictures = pixels[:, :, None] if pixels.shape[1] > 3 else pixels
+            jittered = torch.stack([self._jittered(image) for image in pictures])
+            images = net.from_pixels(low + (high - low) * jittered.view_as(pixels))
         if blurs:
             tenths = (math.ceil(side / 10) for side in reversed(images.shape[2:]))
             kernel = [min(tenth - 1 + tenth % 2, _WIDEST_BLUR) for tenth in tenths]

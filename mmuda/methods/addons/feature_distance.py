@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from mmuda.errors import some
 from mmuda.losses import Term
 from mmuda.methods.addons.base import AddOn
-from mmuda.methods.batch import LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
-from mmuda.methods.shadow import Shadow
+from mmuda.methods.interface.batch import LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
+from mmuda.methods.interface.shadow import Shadow
 from mmuda.registry import ADDONS
 
 

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 
 from mmuda.losses import Term, entropy
 from mmuda.methods.addons.base import AddOn
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
-from mmuda.methods.output import Output
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
 from mmuda.registry import ADDONS
 
 

@@ -7,8 +7,8 @@ import torch
 
 from mmuda.methods.addons.base import AddOn
 from mmuda.methods.addons.distortion import Distortion
-from mmuda.methods.batch import Batch, LabelledBatch, WeightedBatch
-from mmuda.methods.network import Network
+from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
+from mmuda.methods.interface.network import Network
 from mmuda.registry import ADDONS
 
 

@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda.methods.addons.base import AddOn
-from mmuda.methods.batch import Batch, LabelledBatch
-from mmuda.methods.network import Network
+from mmuda.methods.addons.distortion import pixel_bounds
+from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.network import Network
 from mmuda.registry import ADDONS
 
 
@@ -52,7 +53,7 @@ def _matched(image: Tensor, style: Tensor) -> Tensor:
     own, theirs = (torch.fft.rfft2(_opponent(x - x.mean((1, 2), True))) for x in (image, style))
     gains = (power(theirs) / power(own)).sqrt()[:, bands].view_as(own)
     grey, colour = torch.fft.irfft2(own * gains, size).split([1, len(image)])
-    return (grey + colour + style.mean((1, 2), True)).clamp(0, 1)
+    return (grey + colour + style.mean((1, 2), True)).clamp(*pixel_bounds(image))
 
 
 def _opponent(pixels: Tensor) -> Tensor:

@@ -1,0 +1,110 @@
+"""The only code that turns a plan into pipelines and a config."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmengine import Config
+
+from mmuda.adapting.plan import Plan, Stream
+from mmuda.datasets.configs import scoring_loader
+from mmuda.engine.config import configs_folder, load_config
+from mmuda.storage.input_spec import InputSpec
+
+_LOAD = dict(type="LoadImage")
+_FLIP: dict[str, Any] = dict(type="RandomFlip", prob=0.5)
+_META = ("img_path", "seg_map_path", "page", "ori_shape", "img_shape", "flip", "flip_direction")
+_TEN_CROP_FRACTION = 0.875
+
+
+def build_config(plan: Plan) -> Config:
+    settings = load_config(configs_folder() / "_base_" / "default_runtime.py").to_dict()
+    segments, spec = plan.task == "segmentation", plan.input_spec
+    model = copy.deepcopy(dict(plan.model))
+    if segments:
+        model["test_cfg"] = spec.windows.as_test_cfg() if spec.windows else dict(mode="whole")
+    if plan.views.pad:
+        model["data_preprocessor"].update(size=plan.views.crop, size_divisor=None)
+    loaders: dict[str, Any] = {"num_workers": plan.workers}
+    for role in ("source", "target"):
+        stream = plan.streams[role]
+        dataset = _dataset(stream, _training_pipeline(plan, labelled=role == "source"))
+        loaders[role] = dict(dataset=dataset, sampler=dict(type=stream.sampler))
+    loaders["source"]["hold_out"] = plan.streams["source"].hold_out
+    testing = _test_pipeline(plan)
+    for kind in ("val", "test"):
+        val = plan.streams.get("val")
+        settings[f"{kind}_dataloader"] = val and scoring_loader(_dataset(val, testing), plan.task)
+        settings[f"{kind}_evaluator"] = dict(type="MeanIoU" if segments else "ClassAccuracy")
+    settings["default_hooks"]["logger"]["interval"] = 20
+    settings |= dict(
+        model=model,
+        optim_wrapper=plan.optim_wrapper,
+        train_cfg=plan.train_cfg,
+        train_dataloader=loaders,
+        test_pipeline=testing,
+        tta_pipeline=_tta_pipeline(plan),
+        image_sides=spec.image_sides,
+        **plan.starting,
+    )
+    return named_config(settings, plan.name)
+
+
+def named_config(settings: Mapping[str, Any], name: str) -> Config:
+    """Its run saves it as `<name>.py`."""
+    return Config(copy.deepcopy(dict(settings)), cfg_text=f"# {name}", filename=f"{name}.py")
+
+
+def _dataset(stream: Stream, pipeline: Sequence[dict]) -> dict[str, Any]:
+    parts = [{**dataset, "pipeline": copy.deepcopy(pipeline)} for dataset in stream.datasets]
+    if len(parts) == 1:
+        return parts[0]
+    return dict(type="ConcatDataset", datasets=parts, ignore_keys=["mask_values"])
+
+
+def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
+    views, spec = plan.views, plan.input_spec
+    steps = _resizing(spec, views.size)
+    if plan.task == "classification":
+        if views.crop:
+            steps.append(dict(type="RandomResizedCrop", size=views.crop[0], area=views.crop_area))
+        label = [dict(type="LoadLabel")] * labelled
+        return [_LOAD, *steps, _FLIP, *label, dict(type="PackImage")]
+    if views.crop:
+        steps.append(dict(type="CropNearClass", crop_size=views.crop))
+    return [_LOAD, *[dict(type="LoadMask")] * labelled, *steps, _FLIP, dict(type="PackSegInputs")]
+
+
+def _test_pipeline(plan: Plan) -> list[dict]:
+    """Masks are loaded after resizing, so that they are scored at their own size."""
+    spec = plan.input_spec
+    if plan.task == "classification":
+        last = [dict(type="LoadLabel"), dict(type="PackImage", ten_crop=spec.crop)]
+    else:
+        last = [dict(type="LoadMask"), dict(type="PackSegInputs", meta_keys=_META)]
+    return [_LOAD, *_resizing(spec), *last]
+
+
+def _tta_pipeline(plan: Plan) -> list[dict]:
+    """A classifier gets ten crops, and a segmentor both mirror images at up to three sizes."""
+    spec, (*steps, label, pack) = plan.input_spec, _test_pipeline(plan)
+    if plan.task == "classification":
+        side = spec.crop or int(_TEN_CROP_FRACTION * min(spec.size or ()))
+        return [*steps, label, pack | {"ten_crop": side}]
+    sizes = [step for zoom in (0.75, 1, 1.25) for step in _resizing(spec, zoom=zoom)]
+    flips = [_FLIP | {"prob": 0.0}, _FLIP | {"prob": 1.0}]
+    options = [own for own in (sizes, flips, [label], [pack]) if own]
+    return [_LOAD, dict(type="TestTimeAug", transforms=options)]
+
+
+def _resizing(spec: InputSpec, size: tuple[int, int] | None = None, zoom: float = 1) -> list[dict]:
+    """The step that resizes as `spec` says, or to `size` with its filter; or no step."""
+    if not (shape := size or spec.size or spec.limits):
+        return []
+    step = dict(
+        type="Resize",
+        scale=(round(zoom * shape[1]), round(zoom * shape[0])),
+        interpolation=spec.mode,
+        backend="pillow" if spec.antialias else "cv2",
+    )
+    return [step | {"keep_ratio": True} if spec.limits else step]

@@ -1,0 +1,108 @@
+"""What a user gives to `check` and `adapt`: folders, and how to read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from mmuda.errors import UserError
+from mmuda.reading.limits import ValueRange
+from mmuda.storage.places import Paths, as_paths, located, places_of
+
+_LISTS = (".txt", ".csv", ".tsv", ".lst")
+
+
+@dataclass(frozen=True)
+class ReadingRules:
+    """The options that override what the data profile would choose or refuse."""
+
+    ignore: Sequence[int] = ()
+    bands: Sequence[int] | None = None
+    value_range: ValueRange | None = None
+    nodata: float | None = None
+    mask_pattern: str | None = None
+    mask_threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Absolute paths. With `source_masks`, one for each source, the task is segmentation."""
+
+    source: tuple[Path, ...]
+    target: tuple[Path, ...]
+    source_masks: tuple[Path, ...] = ()
+    classes: tuple[Path, ...] = ()
+    val: tuple[Path, ...] = ()
+    val_masks: tuple[Path, ...] = ()
+    rules: ReadingRules = ReadingRules()
+
+    @classmethod
+    def of(cls, rules: ReadingRules | None = None, **given: Paths) -> Self:
+        paths: dict[str, Any] = {name: as_paths(place) for name, place in given.items()}
+        if not (paths.get("source") and paths.get("target")):
+            raise UserError("Give both --source and --target.")
+        return cls(**paths, rules=rules or ReadingRules())
+
+    def __post_init__(self) -> None:
+        for name in ("source", "target", "source_masks", "val", "val_masks"):
+            files = (".json",) if "masks" in name else () if self.source_masks else _LISTS
+            for path in getattr(self, name):
+                if not (path.is_dir() or (path.is_file() and path.suffix.lower() in files)):
+                    others = f", nor a {'/'.join(files)} file" if files else ""
+                    raise UserError(f"--{name.replace('_', '-')} {path} is not a folder{others}.")
+        if max(map(len, (self.classes, self.val, self.val_masks))) > 1:
+            raise UserError("Give --classes, --val and --val-masks once each.")
+        if self.source_masks:
+            self._require_masks()
+            return
+        rules = self.rules
+        for_masks = self.val_masks or rules.ignore or rules.mask_pattern
+        has_no_list = all(map(Path.is_dir, self.source))
+        if for_masks or rules.mask_threshold is not None or (self.classes and has_no_list):
+            raise UserError(
+                "--classes, --ignore, --val-masks and the --mask options are for segmentation: add "
+                "--source-masks. To classify, leave them out; the source's sub-folders are the "
+                "classes."
+            )
+
+    def _require_masks(self) -> None:
+        if len(self.source_masks) != len(self.source):
+            raise UserError(
+                f"There are {len(self.source)} of --source and {len(self.source_masks)} of "
+                "--source-masks. Give each source its masks, in the same order."
+            )
+        if not (self.classes or all(map(Path.is_file, self.source_masks))):
+            raise UserError("--source-masks needs --classes, a file with one class a line.")
+        if bool(self.val) != bool(self.val_masks):
+            raise UserError("Give --val and --val-masks together.")
+
+    @property
+    def task(self) -> str:
+        return "segmentation" if self.source_masks else "classification"
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ("source", "target", "val") if self.val else ("source", "target")
+
+    @property
+    def places(self) -> dict[str, list[str]]:
+        return places_of(**{name: paths for name, paths in vars(self).items() if name != "rules"})
+
+    def datasets(self, role: str) -> list[dict[str, Any]]:
+        """The config of each folder's data set, with no pipeline and the default scaling."""
+        folders = getattr(self, role)
+        masks = {"source": self.source_masks, "val": self.val_masks}.get(role)
+        configs = []
+        for index, images in enumerate(folders):
+            own_masks = masks[index] if masks else None
+            config: dict[str, Any] = located(images, own_masks, self.task) | {"scaling": {}}
+            if self.task == "segmentation":
+                listed = self.classes or self.source_masks[index if role == "source" else 0 :]
+                config |= dict(classes_from=str(listed[0]), ignore=list(self.rules.ignore))
+                for name in ("mask_pattern", "mask_threshold"):
+                    if (value := getattr(self.rules, name)) is not None:
+                        config[name] = value
+            elif images.is_file():
+                config["classes_file"] = str(self.classes[0]) if self.classes else None
+            configs.append(config)
+        return configs

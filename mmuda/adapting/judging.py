@@ -1,0 +1,108 @@
+"""`mmuda judge`, and the scores, verdict and report that `adapt` ends with."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmuda import assessing
+from mmuda.adapting.checking import check
+from mmuda.analysis.reporting import REPORT, write_report
+from mmuda.assessing.probe import Probe
+from mmuda.assessing.selecting import metrics_of
+from mmuda.devices import on_device
+from mmuda.errors import UserError
+from mmuda.evaluation.confusion import headline_for
+from mmuda.files import StrPath, write_json
+from mmuda.models.feature_cache import sharing_features
+from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.storage.places import Paths, places_of, record_places
+from mmuda.storage.results import BASELINE, RESULTS, read_results
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import locked
+
+
+def judge(
+    run: StrPath,
+    val: StrPath,
+    val_masks: StrPath | None = None,
+    *,
+    device: str | None = None,
+    **moved: Paths,
+) -> dict[str, Any]:
+    """Score a finished run and its baseline on new labels, and rewrite its verdict and report.
+
+    Args:
+        run: the work folder of `adapt`. Nothing in it is trained.
+        val, val_masks: labelled target images, as `adapt` takes them.
+        moved: `source`, `source_masks`, `classes` and `target`, if they have moved.
+
+    Returns:
+        What is now in the run's `results.json`.
+    """
+    folder = Path(run).parent if Path(run).is_file() else Path(run)
+    if not read_results(folder):
+        raise UserError(f"{folder} holds no finished run. Give the --out of `adapt`.")
+    places = places_of(val=val, val_masks=val_masks, **moved)
+    with on_device(device), sharing_features(), locked(folder, "RUN"):
+        probes = probes_of(folder)
+        for probe in probes:
+            probe.trained.relocate(places)
+        check(Config(probes[0].trained.data_config())).refuse_problems()
+        for probe in probes:
+            record_places(probe.trained.path.parent, places)
+        return conclude(probes, rescore=True)
+
+
+def probes_of(run: Path) -> list[Probe]:
+    """The run's, and its baseline's if that has finished."""
+    folders = [run, run / BASELINE] if read_results(run / BASELINE) else [run]
+    return [Probe(Trained(folder, cached=True)) for folder in folders]
+
+
+def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
+    """Write the verdict and the report, print them, and return the run's results."""
+    for probe in probes if rescore else ():
+        _rescore(probe)
+    adapted, *baseline = probes
+    run = adapted.trained.path.parent
+    results = read_results(run)
+    results["verdict"] = assessing.judge(adapted, next(iter(baseline), None), results["guard"])
+    write_json(run / RESULTS, results)
+    print("Writing the report.", flush=True)
+    write_report(probes, run / REPORT)
+    print("\n".join(["", *_closing_lines(run, results)]))
+    return results
+
+
+def _rescore(probe: Probe) -> None:
+    folder, metrics = probe.trained.path.parent, metrics_of(probe)
+    results = read_results(folder)
+    results.pop("oracle_best", None)  # It rested on the earlier labels.
+    if "selection" in results:
+        last = Trained(checkpoints_in(folder)[-1], cached=True)
+        results["selection"]["last_metrics"] = metrics_of(Probe(last, probe.data))
+    headline = headline_for(probe.trained.classes) if "mIoU" in metrics else "accuracy"
+    write_json(
+        folder / RESULTS, results | dict(metrics=metrics, headline=headline, whole_data=False)
+    )
+
+
+def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
+    verdict, metrics, name = results["verdict"], results["metrics"], shlex.quote(str(run))
+    lines = ["Score: none, since no labelled target images were given."]
+    if metrics:
+        shown = [results["headline"], "foreground_Dice"][
+            : 1 + ("foreground" in results["headline"])
+        ]
+        scores = (f"{key.replace('_', ' ')} {metrics[key] or 0:.1f}" for key in shown)
+        lines = [f"Score on the labelled target: {', '.join(scores)}."]
+    lines += [*assessing.explain(verdict), *(f"  {image}" for image in verdict.get("to_label", ()))]
+    best = shlex.quote(str(run / BASELINE)) if verdict["status"] == "worse" else name
+    lines += [f"Report: {run / REPORT}", f"Next: mmuda predict {best} IMAGES --out predicted"]
+    if "to_label" in verdict:
+        masks = " --val-masks MASKS" * (results["task"] == "segmentation")
+        lines.append(f"With labels: mmuda judge {name} --val IMAGES{masks}")
+    return lines

@@ -1,0 +1,244 @@
+"""From a data profile to a plan. It reads no image, and no rule knows a data set."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mmengine import Config
+
+from mmuda.adapting import geometry
+from mmuda.adapting.geometry import Geometry
+from mmuda.adapting.inputs import Inputs
+from mmuda.adapting.plan import Plan, Stream, Views, last_stage
+from mmuda.adapting.profile import DataProfile
+from mmuda.adapting.recipes import RECIPES, Recipe, method_settings
+from mmuda.adapting.starting import StartingModel
+from mmuda.datasets.scenes import regions_of
+from mmuda.engine.config import require_count, rescale_iters, stage_configs
+from mmuda.errors import UserError
+from mmuda.methods.source_only import supervised_arguments
+from mmuda.registry import METHODS
+from mmuda.storage.input_spec import InputSpec
+
+_HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
+_SMALL_GPU = 20 * 2**30
+_FINE_TUNING_RATE = 2e-5  # for a network that is trained already
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "cpu"
+    memory: int = 0  # a CUDA device's, in bytes
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's overrides. Sizes are a height and width."""
+
+    method: str = "default"
+    backbone: str | None = None
+    size: tuple[int, int] | None = None
+    tile: tuple[int, int] | None = None
+    iters: int | None = None
+    batch_size: int | None = None
+    start: StartingModel | None = None
+
+
+def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices: Choices) -> Plan:
+    reasons: dict[str, str] = {}
+    backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
+    recipe = RECIPES[profile.task][backbone]
+    settings = recipe.settings()
+    if start := choices.start:
+        backbone, settings["model"] = start.name, copy.deepcopy(dict(start.model))
+        settings["train_cfg"]["stage1"]["iters"] = 0
+        settings["optim_wrapper"]["optimizer"]["lr"] = _FINE_TUNING_RATE
+    model = settings["model"]
+    (model.get("decode_head") or model)["num_classes"] = len(profile.classes)
+    _use_bands(model, profile.channels, start)
+    needs, reasons["method"] = _use_method(settings, profile.task, recipe, choices)
+
+    views, testing, reasons["size"] = _pick_geometry(profile, recipe, choices, why_tiles)
+    views = replace(views, pad="equal_crops" in needs and views.size is None)
+    spec = _input_spec(profile, model["data_preprocessor"], testing)
+    reasons["values"] = _why_scaled(profile)
+    streams, samples = _streams(profile, inputs, recipe, views)
+    reasons["schedule"] = _fit_schedule(settings["train_cfg"], samples, choices)
+    if hardware.device == "cuda":
+        reasons["precision"] = _use_gpu(settings["train_cfg"], profile.task, hardware)
+    plan = Plan(
+        profile.task,
+        choices.method,
+        backbone,
+        profile.classes,
+        spec,
+        views,
+        streams,
+        workers=recipe.workers,
+        starting=start.settings if start else {},
+        reasons=reasons,
+        **settings,
+    )
+    return plan.baseline() if choices.method == "source_only" else plan
+
+
+def _pick_backbone(
+    profile: DataProfile, hardware: Hardware, choices: Choices
+) -> tuple[str, str | None, str]:
+    """The recipe's name, the reason for any tiles, and the reason for the name."""
+    segments, on_cuda = profile.task == "segmentation", hardware.device == "cuda"
+    why_tiles = "--tile is given" if choices.tile else None
+    if choices.start:
+        return "r18", why_tiles, f"It is {choices.start.name}, as --model says."
+    name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
+    if profile.channels > 3 and not choices.backbone:
+        name = "unet-r18" if segments else "r18"
+    if segments and not (choices.size or choices.tile):
+        why_tiles = geometry.why_tiles(profile, RECIPES[profile.task][name].size)
+    if choices.backbone:
+        return name, why_tiles, f"It is {name}, as --backbone says."
+    if profile.channels > 3:
+        reason = f"a frozen backbone could not learn what the {profile.channels} bands mean"
+        return name, why_tiles, f"It is {name}, since {reason}."
+    if why_tiles:
+        return "unet-r18", why_tiles, "It is unet-r18, which is quick and precise on tiles."
+    size = "large recipe suits a CUDA device" if on_cuda else "small recipe suits this device"
+    return name, None, f"It is {name}, since DINOv2's features hold across domains and the {size}."
+
+
+def _pick_geometry(
+    profile: DataProfile, recipe: Recipe, choices: Choices, why_tiles: str | None
+) -> Geometry:
+    if why_tiles:
+        return geometry.tiled(recipe, choices.tile, why_tiles)
+    if choices.start:
+        return geometry.inherited(profile, recipe, choices.start, choices.size)
+    return geometry.resized(profile, recipe, choices.size)
+
+
+def _use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
+    preprocessor = model["data_preprocessor"]
+    if channels == len(preprocessor["mean"]):
+        return
+    if start:
+        raise UserError(
+            f"--model takes {len(preprocessor['mean'])} bands, and the images give {channels}. "
+            "Choose its bands with --bands."
+        )
+    for key in ("mean", "std"):
+        preprocessor[key] = [preprocessor[key][band % 3] for band in range(channels)]
+    model["backbone"]["in_channels"] = channels
+    neck = model.get("neck", {})
+    if neck.get("type") == "UNetNeck":
+        neck["in_channels"][0] = channels
+    elif neck:
+        neck["bands"] = channels
+
+
+def _use_method(
+    settings: dict[str, Any], task: str, recipe: Recipe, choices: Choices
+) -> tuple[frozenset[str], str]:
+    """Put the method into the last stage, and give the network what the method needs."""
+    stage, model, optimiser = (
+        last_stage(settings["train_cfg"]),
+        settings["model"],
+        settings["optim_wrapper"],
+    )
+    method, reason = copy.deepcopy(dict(recipe.method)), "It is the network's default"
+    if choices.method != "default":
+        reason = f"It is {choices.method}, as --method says"
+    if choices.method not in ("default", "source_only"):
+        method, parts = method_settings(task, choices.method)
+        optimiser["parts"] = optimiser.get("parts", {}) | parts
+    if method["type"] == "Combined":
+        method.setdefault("host", dict(type="SourceOnly"))
+    # The recipe keeps its form of the source's loss. The weights of the terms are the method's.
+    supervised = supervised_arguments(stage["method"])
+    method.get("host", method).update(
+        {k: supervised[k] for k in ("iou_weight", "coarse") if k in supervised}
+    )
+    stage.update(method=method, guard=dict(probe=recipe.guard_probe))
+    if choices.method == "default":
+        addons = [addon["type"] for addon in method.get("addons", {}).values()]
+        reason += f": {', '.join(addons) or method['type']}"
+
+    needs = METHODS.build(copy.deepcopy(method)).needs
+    if "bn_bottleneck" in needs:
+        model["bottleneck"] = dict(type="AFNBottleneck", out_channels=1000)
+        reason += ". It needs a bottleneck with batch normalisation, which the baseline gets too"
+    if (
+        choices.start
+        and "distinct_heads" not in needs
+        and "DeepLabV2" not in model["decode_head"]["type"]
+    ):
+        model["decode_head"]["dropout_ratio"] = 0  # Then the two heads stay equal, and exportable.
+    return needs, f"{reason}."
+
+
+def _input_spec(
+    profile: DataProfile, preprocessor: dict[str, Any], testing: dict[str, Any]
+) -> InputSpec:
+    target = profile.domains["target"]
+    flips = preprocessor["type"] == "ImageNormaliser" or any(
+        map(preprocessor.get, ("bgr_to_rgb", "rgb_to_bgr"))
+    )
+    sides = [round(math.sqrt(math.prod(size))) for size in target.sizes]
+    return InputSpec(
+        mean=tuple(preprocessor["mean"]),
+        std=tuple(preprocessor["std"]),
+        is_bgr=not flips and profile.channels == 3,
+        scaling=target.scalings[0],
+        image_sides=(min(sides), max(sides)),
+        **testing,
+    )
+
+
+def _why_scaled(profile: DataProfile) -> str:
+    scalings = [scaling for domain in profile.domains.values() for scaling in domain.scalings]
+    if all(scaling.is_plain for scaling in scalings):
+        return "They are 8-bit pictures, and stay as they are."
+    return "Each domain is scaled by its own limits, listed above. The model keeps the target's."
+
+
+def _streams(
+    profile: DataProfile, inputs: Inputs, recipe: Recipe, views: Views
+) -> tuple[dict[str, Stream], int]:
+    """Each role's stream, and the number of the source's samples."""
+    streams = {}
+    for role in inputs.roles:
+        datasets = inputs.datasets(role)
+        for dataset, scaling in zip(datasets, profile.domains[role].scalings, strict=True):
+            dataset["scaling"] = scaling.to_dict()
+            if views.regions and role != "val":
+                dataset["regions"] = views.regions
+            if len(datasets) > 1 or profile.task == "segmentation":
+                dataset["classes"] = list(profile.classes)
+        streams[role] = Stream(datasets)
+    sizes = profile.domains["source"].sizes
+    samples = sum(len([*regions_of(size, views.regions or size)]) for size in sizes)
+    held = min(samples // 20, _HELD_OUT[profile.task])
+    streams["source"] = replace(streams["source"], sampler=recipe.sampler, hold_out=held)
+    return streams, samples if views.size else 2**31  # Random crops give any number of samples.
+
+
+def _fit_schedule(train_cfg: dict[str, Any], samples: int, choices: Choices) -> str:
+    if choices.iters is not None:
+        rescaled = Config(dict(train_cfg=train_cfg))
+        rescale_iters(rescaled, choices.iters)
+        train_cfg.update(rescaled.to_dict()["train_cfg"])
+    if choices.batch_size is not None:
+        require_count("--batch-size", choices.batch_size)
+    stages = stage_configs(train_cfg).values()
+    for stage in stages:
+        stage["batch_size"] = choices.batch_size or min(stage["batch_size"], max(samples, 2))
+    lengths = " + ".join(str(stage["iters"]) for stage in stages if stage["iters"])
+    return f"It has {lengths} iterations of {last_stage(train_cfg)['batch_size']} images a domain."
+
+
+def _use_gpu(train_cfg: dict[str, Any], task: str, hardware: Hardware) -> str:
+    train_cfg["amp"] = True
+    if task != "segmentation" or hardware.memory >= _SMALL_GPU:
+        return "It is mixed, which is quicker on a GPU."
+    train_cfg["micro_batch_size"] = 2
+    return "It is mixed, and two images pass at a time, since the GPU has under 20 GB."

@@ -1,0 +1,98 @@
+"""Reading a sample that is a page of a file, or a region of a page, at its stored values."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmuda.files import as_text
+from mmuda.reading.images import read_image
+from mmuda.reading.raster import MAX_PIXELS, Window, cut
+from mmuda.reading.rasters import open_raster
+from mmuda.reading.scaling import as_picture
+
+_BUDGET = 2**30  # bytes that one data set keeps
+
+
+class SceneCache:
+    """Keeps decoded scenes while they fit, since each is asked for by many regions.
+
+    Nothing is evicted: with samples in random order, that would decode a scene for nearly each one.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[object, np.ndarray] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return SceneCache, ()  # A loader's worker starts with an empty one.
+
+    def __deepcopy__(self, memo: Any) -> "SceneCache":
+        return self
+
+    def has_room(self, key: object, size: int) -> bool:
+        with self._lock:
+            return key in self._held or self._fits(size)
+
+    def get(self, key: object, read: Callable[[], np.ndarray]) -> np.ndarray:
+        with self._lock:
+            if key in self._held:
+                return self._held[key]
+            scene = read()
+            if self._fits(scene.nbytes):
+                self._held[key] = scene
+            return scene
+
+    def _fits(self, size: int) -> bool:
+        return size + sum(scene.nbytes for scene in self._held.values()) <= _BUDGET
+
+
+def regions_of(size: Sequence[int], largest: Sequence[int]) -> Iterator[Window]:
+    """The fewest nearly equal windows that cover an image and are no larger than `largest`."""
+    rows, columns = (
+        list(pairwise(np.linspace(0, side, math.ceil(side / most) + 1).astype(int).tolist()))
+        for side, most in zip(size, largest, strict=True)
+    )
+    return ((y, x, bottom - y, right - x) for y, bottom in rows for x, right in columns)
+
+
+def read_sample(info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
+    """A sample's scaled pixels, in RGB or the bands' order, and where they have no data."""
+    if "scaling" not in info:
+        return read_image(info["img_path"]), None
+    raster, page, window = open_raster(info["img_path"]), info["page"], info.get("window")
+    key, pixels = (info["img_path"], page), math.prod(raster.size)
+    size = pixels * raster.bands * raster.dtype.itemsize
+    if window and pixels <= MAX_PIXELS and info["scenes"].has_room(key, size):
+        stored = cut(info["scenes"].get(key, lambda: raster.read(page)), window)
+    else:
+        stored = raster.read(page, window)
+    return info["scaling"](stored, raster), info["scaling"].missing(stored, raster)
+
+
+def picture_of(info: Mapping[str, Any]) -> np.ndarray:
+    """RGB bytes that show a sample as the network gets it. The digits have no file of their own."""
+    if "img" in info:
+        return np.broadcast_to(np.atleast_3d(info["img"])[..., ::-1], (*info["img"].shape[:2], 3))
+    return as_picture(read_sample(info)[0])
+
+
+def place_in_file(info: Mapping[str, Any]) -> str:
+    """Such as ` (page 3)`, to follow a path. It is empty if the sample is the whole file."""
+    if "page" not in info:
+        return ""
+    raster, parts = open_raster(info["img_path"]), []
+    if raster.pages > 1:
+        parts.append(f"page {info['page'] + 1}")
+    if (window := info.get("window")) and window[2:] != raster.size:
+        top, left, height, width = window
+        parts.append(f"{width}×{height} at x {left}, y {top}")
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def short_name(info: Mapping[str, Any]) -> str:
+    return as_text(Path(info["img_path"]).name) + place_in_file(info)

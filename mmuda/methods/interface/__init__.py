@@ -1,0 +1,1 @@
+"""What methods are written against: updates, batches, the network and its teachers."""

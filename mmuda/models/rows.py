@@ -1,0 +1,66 @@
+"""A map of logits that is computed a few rows at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_STRIP = 2**23  # the most values in a strip
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An N×C×H×W tensor of which only the rows that are asked for exist.
+
+    Memory then does not grow with classes × pixels. Ask for rows from the top down.
+    """
+
+    shape: tuple[int, ...]
+    read: Callable[[int, int], Tensor]  # the rows from a start up to a stop
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        return cls(tuple(tensor.shape), lambda start, stop: tensor[:, :, start:stop])
+
+    def whole(self) -> Tensor:
+        return self.read(0, self.shape[2])
+
+    def strips(self) -> Iterator[Tensor]:
+        count, channels, height, width = self.shape
+        step = max(_STRIP // (count * channels * width), 1)
+        return (self.read(top, min(top + step, height)) for top in range(0, height, step))
+
+    def best_classes(self) -> Tensor:
+        """N×H×W indices of the largest channel."""
+        return torch.cat([strip.max(1).indices for strip in self.strips()], 1)
+
+    def cropped(self, height: int, width: int) -> "Rows":
+        return Rows((*self.shape[:2], height, width), lambda *rows: self.read(*rows)[..., :width])
+
+    def mirrored(self) -> "Rows":
+        return Rows(self.shape, lambda *rows: self.read(*rows).flip(3))
+
+    def resized(self, size: Sequence[int], align_corners: bool = False) -> "Rows":
+        """What bilinear `F.interpolate` gives."""
+        rows, (height, width) = self.shape[2], size
+        if self.shape[2:] == (height, width):
+            return self
+
+        def read(start: int, stop: int) -> Tensor:
+            places = torch.arange(start, stop)
+            if align_corners:
+                places = places * (rows - 1) / max(height - 1, 1)
+            else:
+                places = ((places + 0.5) * rows / height - 0.5).clamp(0)
+            above = places.long()
+            below, first = (above + 1).clamp(max=rows - 1), int(above[0])
+            known = self.read(first, int(below[-1]) + 1)
+            weights = (places - above)[:, None].to(known)
+            mixed = known[:, :, above - first].lerp(known[:, :, below - first], weights)
+            wide = F.interpolate(mixed.flatten(0, 1), width, None, "linear", align_corners)
+            return wide.unflatten(0, self.shape[:2])
+
+        return Rows((*self.shape[:2], height, width), read)

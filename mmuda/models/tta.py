@@ -1,0 +1,34 @@
+"""Test-time augmentation whose memory does not grow with classes × pixels."""
+
+from typing import Any
+
+import torch
+from mmengine.structures import PixelData
+from mmseg import models as stock
+
+from mmuda.registry import MODELS
+
+
+@MODELS.register_module()
+class SegTTAModel(stock.SegTTAModel):
+    """Like mmseg's, it averages the probabilities of the views, but a strip at a time."""
+
+    def test_step(self, data: dict[str, list]) -> list[Any]:
+        if not hasattr(self.module, "sample_logits"):
+            return super().test_step(data)
+        views = [
+            self.module.data_preprocessor(dict(zip(data, view, strict=True)), False)
+            for view in zip(*data.values(), strict=True)
+        ]
+        samples = views[0]["data_samples"]
+        for index, sample in enumerate(samples):
+            strips = (
+                self.module.sample_logits(v["inputs"][index], v["data_samples"][index]).strips()
+                for v in views
+            )
+            ids = [
+                torch.stack(alike).softmax(2).sum(0).max(1).indices
+                for alike in zip(*strips, strict=True)
+            ]
+            sample.pred_sem_seg = PixelData(data=torch.cat(ids, 1))
+        return samples

@@ -1,0 +1,148 @@
+"""One way from images to logits: whole or by windows, in memory that classes do not multiply."""
+
+import subprocess
+import sys
+
+import pytest
+import runs
+import torch
+import torch.nn.functional as F
+from mmengine.registry import init_default_scope
+from mmseg.models import EncoderDecoder
+from torch.testing import assert_close
+
+from mmuda import engine
+from mmuda.deploying.onnx_graph import _resized, _slid
+from mmuda.errors import UserError
+from mmuda.models import DINOv2, ResNet, predict_logits
+from mmuda.models.pretrained import start_backbone
+from mmuda.models.rows import Rows
+from mmuda.models.windows import Windows
+from mmuda.registry import MODELS
+
+
+@pytest.fixture(autouse=True)
+def _short_strips(monkeypatch):
+    monkeypatch.setattr("mmuda.models.rows._STRIP", 2000)
+
+
+def joined(rows):
+    return torch.cat([*rows.strips()], 2)
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (7, 50), (61, 9), (13, 17)])
+def test_strips_are_what_interpolate_gives(size, aligned):
+    maps = torch.randn(2, 5, 13, 17)
+    expected = F.interpolate(maps, size, mode="bilinear", align_corners=aligned)
+    assert_close(joined(Rows.of(maps).resized(size, aligned)), expected, atol=1e-4, rtol=0)
+
+
+def segmentor(**test_cfg):
+    init_default_scope("mmuda")
+    model = MODELS.build(engine.load_config(runs.BCDM).model | {"test_cfg": test_cfg})
+    return model.eval().requires_grad_(False)
+
+
+@pytest.mark.parametrize("size", [(70, 101), (20, 90), (32, 48)])
+def test_sliding_windows_are_mmsegs(size):
+    model, images = (
+        segmentor(mode="slide", crop_size=(32, 48), stride=(20, 33)),
+        torch.randn(2, 3, *size),
+    )
+    expected = EncoderDecoder.slide_inference(model, images, [{}])
+    assert_close(joined(predict_logits(model, images)), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_blending_leaves_no_seam_and_reads_each_window_once():
+    levels, windows = iter(range(99)), Windows.blended((64, 64))
+
+    def next_level(piece):
+        return Rows.of(torch.full((1, 1, 64, 64), float(next(levels))))
+
+    blended = joined(windows.slide(next_level, Rows.of(torch.zeros(1, 3, 120, 64)), 1))[0, 0, :, 0]
+    assert (blended[0], blended[-1], next(levels)) == (0, 1, 2)
+    assert blended.diff().min() >= 0 and blended.diff().max() < 0.3
+
+
+@pytest.mark.parametrize("windows", [Windows.blended((32, 40)), Windows((32, 40), (10, 40))])
+@pytest.mark.parametrize("size", [(20, 41), (32, 40), (89, 150)])
+def test_the_exported_windows_are_predicts(windows, size):
+    def network(pieces):
+        return pieces.cumsum(2).cumsum(3)[:, :2]
+
+    images = torch.randn(2, 3, *size)
+    expected = joined(windows.slide(lambda piece: Rows.of(network(piece)), Rows.of(images), 2))
+    assert_close(_slid(network, images, windows), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("mode", "antialias"), [("bicubic", True), ("bilinear", True), ("bicubic", False)]
+)
+def test_the_exported_resizing_is_torchs(mode, antialias):
+    maps = torch.randn(2, 3, 37, 20)
+    expected = F.interpolate(maps, (11, 45), mode=mode, antialias=antialias)
+    assert_close(_resized(maps, (11, 45), mode, antialias), expected, atol=1e-4, rtol=0)
+
+
+def test_windows_that_leave_gaps_are_refused(root):
+    options = {"model.test_cfg": dict(mode="slide", crop_size=(8, 8), stride=(9, 9))}
+    with pytest.raises(UserError, match="pixels are left out"):
+        runs.train(root, options=options)
+
+
+def test_test_time_augmentation_is_mmsegs(root):
+    run, options = runs.train(root), dict(data_root=root, tta=True)
+    ours = engine.test(runs.BCDM, run, **options)["metrics"]
+    stock = {"tta_model.type": "mmseg.SegTTAModel"}
+    theirs = engine.test(runs.BCDM, run, cfg_options=stock, **options)["metrics"]
+    assert ours["per_class"] == pytest.approx(theirs["per_class"], abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [ResNet, DINOv2])
+def test_every_band_reaches_a_pretrained_backbone(kind):
+    settings = (
+        dict(depth=18, base_channels=8, stem_channels=8)
+        if kind is ResNet
+        else dict(width=64, depth=1)
+    )
+    rgb, wide = kind(**settings).eval(), kind(**settings, in_channels=6).eval()
+    torch.save(rgb.state_dict(), "rgb.pth")
+    start_backbone(wide, "rgb.pth")
+    images = torch.randn(1, 3, 28, 28).repeat(1, 2, 1, 1).requires_grad_()
+    features = wide(images)[-1]
+    assert_close(features, rgb(images[:, :3])[-1], atol=1e-4, rtol=1e-4)
+    (gradient,) = torch.autograd.grad((features * torch.rand_like(features)).sum(), images)
+    assert gradient.abs().sum((0, 2, 3)).all()
+
+
+SCORING = """
+import torch
+from mmengine.registry import init_default_scope
+from mmengine.structures import PixelData
+from mmseg.structures import SegDataSample
+import mmuda.engine
+from mmuda.evaluation.metric import MeanIoU
+from mmuda.registry import MODELS
+
+init_default_scope("mmuda")
+cfg = mmuda.engine.load_config("bcdm_tiny_demo-clear-to-hazy")
+cfg.model.decode_head.num_classes = 200
+model, metric = MODELS.build(cfg.model).eval(), MeanIoU()
+metric.dataset_meta = dict(classes=[str(n) for n in range(200)])
+sample = SegDataSample(metainfo=dict(ori_shape=(3000, 4000)))
+sample.gt_sem_seg = PixelData(data=torch.zeros(1, 3000, 4000, dtype=torch.long))
+with torch.no_grad():
+    (output,) = model.test_step(dict(inputs=[torch.zeros(3, 300, 400)], data_samples=[sample]))
+metric.process(None, [output.to_dict()])
+print(metric.results[0].sum(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_scoring_200_classes_on_12_megapixels_takes_under_3_gb():
+    pixels, kilobytes = map(
+        int, subprocess.check_output([sys.executable, "-c", SCORING]).split()[-2:]
+    )
+    assert pixels == 12_000_000
+    assert kilobytes < 2.5 * 2**20

@@ -1,0 +1,127 @@
+"""The planner's rules, and the configs that plans become."""
+
+from dataclasses import replace
+
+import pytest
+from mmengine.registry import init_default_scope
+
+from mmuda.adapting.building import build_config
+from mmuda.adapting.inputs import Inputs
+from mmuda.adapting.planner import Choices, Hardware, make_plan
+from mmuda.adapting.profile import DataProfile, DomainProfile
+from mmuda.adapting.recipes import RECIPES, methods_for
+from mmuda.engine import load_config
+from mmuda.reading.scaling import Scaling
+from mmuda.registry import METHODS, MODELS
+from mmuda.storage.input_spec import InputSpec
+
+FOUR_BANDS = Scaling("uint16", 4, [1, 2, 3, 4], [0] * 4, [4095] * 4)
+
+
+def plan(task="segmentation", size=(360, 480), thickness=30, scaling=None, device="cpu", **choices):
+    init_default_scope("mmuda")
+    shares, widths = {"ground": 0.9, "thing": 0.1}, {"ground": 300, "thing": thickness}
+    domain = DomainProfile([size] * 100, [scaling or Scaling()], shares, widths)
+    profile = DataProfile(task, list(shares), dict(source=domain, target=domain))
+    masks = dict(source_masks=".", classes="classes.txt") if task == "segmentation" else {}
+    inputs = Inputs.of(source=".", target=".", **masks)
+    return make_plan(profile, inputs, Hardware(device, 16 * 2**30), Choices(**choices))
+
+
+def test_the_size_follows_the_targets_shape():
+    planned = plan(size=(2000, 500))
+    assert (planned.views.size, planned.input_spec.size) == ((826, 210), (1120, 280))
+    assert plan(size=(50, 50)).views.size == (98, 98)
+
+
+@pytest.mark.parametrize(
+    ("size", "thickness", "tiles"),
+    [
+        ((4000, 4000), 4, True),
+        ((4000, 4000), 90, False),
+        ((360, 480), 2, False),
+        ((20000, 20000), 900, True),
+    ],
+)
+def test_tiles_are_planned_where_shrinking_would_lose_the_objects(size, thickness, tiles):
+    planned = plan(size=size, thickness=thickness)
+    assert (planned.backbone == "unet-r18") == bool(planned.input_spec.windows) == tiles
+    assert planned.input_spec.resizes != tiles
+    assert ("native resolution" in planned.reasons["size"]) == tiles
+
+
+def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
+    chosen = Choices(size=(200, 200))
+    domain = DomainProfile([(4000, 4000)], shares={"a": 0.9, "b": 0.1}, thickness={"a": 99, "b": 4})
+    profile = DataProfile("segmentation", "ab", dict(source=domain, target=domain))
+    inputs = Inputs.of(source=".", target=".", source_masks=".", classes="classes.txt")
+    assert (
+        "objects of b may vanish" in make_plan(profile, inputs, Hardware(), chosen).reasons["size"]
+    )
+
+
+def test_only_cuda_gets_the_large_recipe():
+    assert [plan(device=d).backbone for d in ("cpu", "mps", "cuda")] == [
+        "dinov2-s",
+        "dinov2-s",
+        "dinov2-b",
+    ]
+    assert plan(device="cuda").train_cfg["micro_batch_size"] == 2
+
+
+@pytest.mark.parametrize("task", RECIPES)
+def test_every_method_on_offer_has_the_plans_own_baseline(task):
+    assert {"bcdm", "alda", "mic"} <= set(methods_for(task))
+    for method in methods_for(task):
+        planned = plan(task, method=method)
+        baseline = planned.baseline()
+        own, equal = (p.train_cfg["stage2"] for p in (planned, baseline))
+        assert METHODS.build(own["method"]).name == method
+        assert equal["method"]["type"] == "SourceOnly"
+        assert equal["method"].get("iou_weight") == planned.train_cfg["stage1"]["method"].get(
+            "iou_weight"
+        )
+        assert {**own, "method": None, "guard": None} == {**equal, "method": None}
+        assert replace(baseline, method=method, train_cfg={}, optim_wrapper={}) == replace(
+            planned, train_cfg={}, optim_wrapper={}
+        )
+
+
+def test_a_method_gets_what_it_needs():
+    assert plan("classification", method="afn").model["bottleneck"]["type"] == "AFNBottleneck"
+    assert plan(method="dacs", tile=(64, 64)).views.pad and not plan(tile=(64, 64)).views.pad
+
+
+@pytest.mark.parametrize("scaling", [None, FOUR_BANDS])
+@pytest.mark.parametrize(
+    ("task", "backbone"),
+    [(task, name) for task in RECIPES for name in RECIPES[task] if name != "r101"],
+)
+def test_the_config_amounts_to_the_plans_input_spec(task, backbone, scaling):
+    planned = plan(task, backbone=backbone, scaling=scaling)
+    cfg = build_config(planned)
+    assert not any(name in cfg.pretty_text for name in ("CamVid", "GTA5", "Office"))
+    if backbone.startswith("dinov2"):
+        cfg.model.backbone.update(depth=1, trained_blocks=0, adapter_rank=0)
+    model = MODELS.build(cfg.model)
+    assert InputSpec.of_run(model, cfg, cfg.test_pipeline) == planned.input_spec
+    assert InputSpec.from_dict(planned.input_spec.to_dict()) == planned.input_spec
+
+
+@pytest.mark.parametrize(
+    ("task", "backbone", "config"),
+    [
+        ("segmentation", "dinov2-b", "default_dinov2-b_gta5-to-cityscapes"),
+        ("segmentation", "r18", "bcdm_r18_camvid-day-to-dusk_jitter"),
+        ("classification", "dinov2-s", "default_dinov2-s_amazon-to-webcam"),
+        ("classification", "dinov2-b", "default_dinov2-b_amazon-to-webcam"),
+        ("classification", "r18", "bcdm_r18_amazon-to-webcam"),
+    ],
+)
+def test_recipes_train_as_the_configs_that_measured_them(task, backbone, config):
+    planned, measured = plan(task, backbone=backbone), load_config(config).to_dict()
+    for cfg in (planned.train_cfg, measured["train_cfg"]):
+        cfg["stage2"].pop("guard", None)
+    assert planned.train_cfg == measured["train_cfg"]
+    assert planned.optim_wrapper == measured["optim_wrapper"]
+    assert planned.model["pretrained"] == measured["model"]["pretrained"]
