@@ -8,8 +8,8 @@ Abs Add And ArgMax AveragePool BatchNormalization Cast CastLike Ceil Clip Concat
 ConstantOfShape Conv DepthToSpace Div Equal Erf Exp Expand Flatten Floor Gather GatherElements
 GatherND Gelu Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN LayerNormalization
 LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mod Mul Neg Not Or Pad Pow Range Reciprocal
-ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Round Shape Sigmoid Sign Size Slice
-Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where Xor
+ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape Resize Round Shape Sigmoid Sign
+Size Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where Xor
 """
 _TRANSFORMS = (b"half_pixel", b"pytorch_half_pixel", b"asymmetric", b"align_corners")
 

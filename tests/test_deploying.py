@@ -91,7 +91,7 @@ def test_predict_spares_a_users_own_masks(run, scene):
     assert Path("data/masks/a.png").read_bytes() == before
 
 
-@pytest.mark.parametrize("shape", [(40, 48), (41, 200), (333, 97)])
+@pytest.mark.parametrize("shape", [(40, 49), (41, 200), (333, 97)])
 def test_tiles_cover_the_image_and_bound_the_networks_input(run, shape):
     predictor, seen = Predictor(Trained(run), tile=(40, 48)), []
     image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)

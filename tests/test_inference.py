@@ -92,10 +92,11 @@ def test_windows_that_leave_gaps_are_refused(root):
 
 
 def test_test_time_augmentation_is_mmsegs(root):
-    run, options = runs.train(root), dict(data_root=root, tta=True)
-    ours = engine.test(runs.BCDM, run, **options)["metrics"]
+    cfg = runs.shrunk("source_only_r18_camvid-day-to-dusk")
+    run, options = runs.train(root, cfg), dict(data_root=root, tta=True)
+    ours = engine.test(cfg, run, **options)["metrics"]
     stock = {"tta_model.type": "mmseg.SegTTAModel"}
-    theirs = engine.test(runs.BCDM, run, cfg_options=stock, **options)["metrics"]
+    theirs = engine.test(cfg, run, cfg_options=stock, **options)["metrics"]
     assert ours["per_class"] == pytest.approx(theirs["per_class"], abs=0.02)
 
 
@@ -106,7 +107,8 @@ def test_every_band_reaches_a_pretrained_backbone(kind):
         if kind is ResNet
         else dict(width=64, depth=1)
     )
-    rgb, wide = kind(**settings).eval(), kind(**settings, in_channels=6).eval()
+    rgb, wide = kind(**settings), kind(**settings, in_channels=6)
+    torch.nn.ModuleList([rgb, wide]).eval()
     torch.save(rgb.state_dict(), "rgb.pth")
     start_backbone(wide, "rgb.pth")
     images = torch.randn(1, 3, 28, 28).repeat(1, 2, 1, 1).requires_grad_()

@@ -83,11 +83,11 @@ def _slid(predict: Callable[[Tensor], Tensor], images: Tensor, windows: Windows 
         return predict(images)
     down, across = (_Axis(windows, axis, images.shape[2 + axis]) for axis in (0, 1))
     pieces = images.index_select(2, down.pixels()).index_select(3, across.pixels())
-    grid = (len(images), -1, down.count, down.side, across.count, across.side)
+    grid = (images.shape[0], -1, down.count, down.side, across.count, across.side)
     logits = predict(pieces.view(grid).permute(0, 2, 4, 1, 3, 5).flatten(0, 2))
-    logits = logits.view(len(images), down.count, across.count, -1, down.side, across.side)
+    logits = logits.view(images.shape[0], down.count, across.count, -1, down.side, across.side)
     logits = logits.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
-    return down.merged(across.merged(logits).mT).mT
+    return down.merged(across.merged(logits).transpose(2, 3)).transpose(2, 3)
 
 
 class _Axis:
@@ -121,7 +121,7 @@ class _Axis:
             covers = exists & (offsets >= 0) & (offsets < side)
             weights = torch.where(covers, self.windows.weights(offsets, side), 0)
             index = torch.where(covers, window * side + offsets, 0)
-            total, weight = total + weights * values.index_select(-1, index), weight + weights
+            total, weight = total + weights * values.index_select(3, index), weight + weights
         return total / weight
 
 
@@ -134,6 +134,11 @@ class _ResizingByProducts(TorchFunctionMode):
             size = kwargs["size"]
             if size is not None and not kwargs["align_corners"]:
                 return _resized(args[0], size, kwargs["mode"], kwargs["antialias"])
+        if func in (torch.sym_min, torch.sym_max) and any(map(torch.is_tensor, args)):
+            # The tracing exporter of older PyTorch gives sizes as tensors.
+            return (torch.minimum if func is torch.sym_min else torch.maximum)(
+                *map(_as_tensor, args)
+            )
         return func(*args, **kwargs)
 
 
@@ -142,7 +147,7 @@ def _resized(maps: Tensor, size: Sequence[Any], mode: str, antialias: bool) -> T
         old = maps.shape[3]
         if new is not old:
             maps = _resampled(maps, old, new, mode, antialias)
-        maps = maps.mT
+        maps = maps.transpose(2, 3)
     return maps
 
 

@@ -1,11 +1,13 @@
 """A trained model as one ONNX file."""
 
+import io
 import json
 import logging
 import warnings
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor
 
@@ -17,6 +19,10 @@ from mmuda.files import replacing
 from mmuda.models.adapters import merge_adapters
 from mmuda.storage.trained import Trained
 
+_NAMES: dict[str, Any] = dict(
+    input_names=["image"], output_names=["labels", "confidence"], verbose=False
+)
+
 
 def write_onnx(
     trained: Trained, path: Path, size: tuple[int, int] | None, images: Path | None
@@ -27,46 +33,64 @@ def write_onnx(
     model = exported.model.to(memory_format=torch.contiguous_format)
     merge_adapters(model)
     model.channels_last = model.fuse_heads = False
-    spec, free = exported.input_spec, torch.export.Dim.DYNAMIC
-    axes = dict.fromkeys(range(1 if size else 3), free)
+    graph = Graph(model, exported.input_spec, prepares=not size).eval().requires_grad_(False)
+    onnx_model = to_onnx_model(graph, size)
+    for node in onnx_model.graph.node:  # They hold stack traces, with this machine's paths.
+        node.ClearField("metadata_props")
+        node.ClearField("doc_string")
+    onnx.helper.set_model_props(onnx_model, _metadata(trained, size))
+    with replacing(path) as scratch:
+        scratch.write_bytes(onnx_model.SerializeToString())
+        return {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
+
+
+def to_onnx_model(graph: Graph, size: tuple[int, int] | None) -> onnx.ModelProto:
+    spec = graph.spec
+    axes = dict(enumerate(["images"] if size else ["images", "height", "width"]))
     # The example's sides are unlike each other and hold several windows, so none is taken as fixed.
     height, width = spec.windows.size if spec.windows and not spec.resizes else (100, 100)
-    example = torch.zeros(2, 3 * height + 1, 4 * width + 3, 3, dtype=torch.uint8)
+    example = torch.zeros(2, 2 * height + 1, 2 * width + 13, 3, dtype=torch.uint8)
     if size:
         example = torch.zeros(2, len(spec.mean), *size)
     elif spec.scaling and takes_stored_values(spec):
         example = torch.zeros(*example.shape[:3], spec.scaling.stored_bands)
-    graph = Graph(model, spec, prepares=not size).eval().requires_grad_(False)
-    program = _trace(graph, example, axes)
-    shape = program.model.graph.inputs[0].shape
-    program.rename_axes({shape[axis]: ("images", "height", "width")[axis] for axis in axes})
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props.update(_metadata(trained, size))
-    with replacing(path) as scratch:
-        program.save(scratch, external_data=False)
-        return {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
-
-
-def _trace(graph: Graph, example: Tensor, axes: dict[int, Any]) -> Any:
+    # Before PyTorch 2.11, `torch.export` cannot resize to a size that varies. Since then, it takes
+    # minutes to reason about the windows of an image whose aspect ratio is kept.
+    traces = torch.__version__ < "2.11" or bool(spec.windows and spec.limits)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return torch.onnx.export(
-                graph,
-                (example,),
-                input_names=["image"],
-                output_names=["labels", "confidence"],
-                dynamic_shapes=(axes,),
-                opset_version=18,
-                dynamo=True,
-                verbose=False,
-            )
+            model = (_traced if traces else _exported)(graph, example, axes)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(
             f"PyTorch cannot export this network: {reason}\nA fixed --size may help."
         ) from error
+    for axis, name in axes.items():
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    return model
+
+
+def _exported(graph: Graph, example: Tensor, axes: dict[int, str]) -> onnx.ModelProto:
+    free = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    program: Any = torch.onnx.export(
+        graph, (example,), dynamic_shapes=(free,), dynamo=True, opset_version=18, **_NAMES
+    )
+    return program.model_proto
+
+
+def _traced(graph: Graph, example: Tensor, axes: dict[int, str]) -> onnx.ModelProto:
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        graph,
+        (example,),
+        file,
+        dynamic_axes={"image": axes},
+        dynamo=False,
+        opset_version=17,
+        **_NAMES,
+    )
+    return onnx.load_from_string(file.getvalue())
 
 
 def _metadata(trained: Trained, size: tuple[int, int] | None) -> dict[str, str]:

@@ -97,7 +97,8 @@ class DINOv2(nn.Module):
         if self.pooled:
             return self._pool(tokens)
         patches = (self.norm(output[:, 1:]) for output in (*outputs, tokens))
-        return images, *(patch.unflatten(1, grid).permute(0, 3, 1, 2) for patch in patches)
+        shape = (tokens.shape[0], *grid, self.out_channels)
+        return images, *(patch.view(shape).permute(0, 3, 1, 2) for patch in patches)
 
     @property
     def caches(self) -> bool:
@@ -148,12 +149,13 @@ class DINOv2(nn.Module):
     def _embed(self, images: Tensor, grid: list[int]) -> Tensor:
         """Images are resized to whole patches: padding would shift the maps against the labels."""
         size = tuple(PATCH * side for side in grid)
-        if images.shape[2:] != size:
+        # An exporter's sizes are not numbers yet, and it would fix the outcome of the comparison.
+        if not all(isinstance(side, int) for side in size) or images.shape[2:] != size:
             images = F.interpolate(images, size, mode="bilinear")
         places = self.pos_embed[:, 1:].unflatten(1, (_TRAINED_GRID, _TRAINED_GRID))
         places = F.interpolate(places.permute(0, 3, 1, 2), grid, mode="bicubic")
-        patches = (self.patch_embed(images) + places).flatten(2).mT
-        first = (self.cls_token + self.pos_embed[:, :1]).expand(len(images), -1, -1)
+        patches = (self.patch_embed(images) + places).flatten(2).transpose(1, 2)
+        first = (self.cls_token + self.pos_embed[:, :1]).expand(images.shape[0], -1, -1)
         return torch.cat([first, patches], 1)
 
     def _pool(self, tokens: Tensor) -> Tensor:
