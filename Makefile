@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARK := $(BIN)/python tools/benchmark.py bcdm_r101_gta5-to-cityscapes
 
-.PHONY: install demo test gpu
+.PHONY: install demo test gpu oldest newest
 
 install: .venv/installed
 
@@ -22,6 +22,15 @@ gpu: install
 	$(BENCHMARK) --against --amp --compile
 	$(BENCHMARK) --against --amp --cfg-options model.fuse_heads=True
 	$(BENCHMARK) --against --amp --cfg-options train_cfg.micro_batch_size=1
+
+# The tests at both ends of the range that setup.py declares, each in an environment of its own.
+oldest: VERSIONS := torch==2.6.0 torchvision==0.21.0
+oldest: INTERPRETER ?= python3.11
+newest: INTERPRETER ?= python3.14
+oldest newest:
+	$(INTERPRETER) -m venv --clear .venv-$@
+	.venv-$@/bin/pip install $(VERSIONS) -e ".[dev]"
+	OMP_NUM_THREADS=1 .venv-$@/bin/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # The stamp is written last, so an interrupted install is taken up again.
 .venv/installed: setup.py

@@ -12,7 +12,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # onnxruntime has no wheel for 3.15.
     packages=[*find_packages(include=["mmuda", "mmuda.*"]), "mmuda.configs"],
     package_dir={"mmuda.configs": "configs"},
     package_data={"mmuda": ["py.typed"], "mmuda.configs": ["**/*.py", "**/*.md", "*.toml"]},

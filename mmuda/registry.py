@@ -24,6 +24,7 @@ TRANSFORMS = _child(
     mmseg.TRANSFORMS,
     "mmuda.datasets.transforms",
     "mmuda.datasets.geometry",
+    "mmuda.datasets.varying",
     "mmuda.datasets.degradations",
 )
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")

@@ -72,6 +72,8 @@ def test_the_interval_is_that_of_paired_images():
 
 LABELS = np.arange(90) % 3
 SPOILT = np.where(np.arange(90) < 45, (LABELS + 1) % 3, LABELS)
+WRONG = (LABELS + 1) % 3
+USELESS = np.where(np.arange(90) < 20, LABELS, WRONG)
 
 
 class Images(list):
@@ -107,12 +109,21 @@ def probe(on_target, on_source=LABELS, labelled=False):
         (probe(LABELS, labelled=True), probe(SPOILT, labelled=True), "improved", "+50.0 points"),
         (probe(SPOILT, labelled=True), probe(LABELS, labelled=True), "worse", "a (-50.0), b"),
         (probe(SPOILT, labelled=True), probe(SPOILT, labelled=True), "no clear change", "+0.0"),
+        (probe(USELESS, labelled=True), probe(WRONG, labelled=True), "unusable", "under half of"),
     ],
 )
 def test_verdicts(adapted, baseline, status, words):
     verdict = judge(adapted, baseline)
     assert verdict["status"] == status
     assert words in " ".join(explain(verdict))
+
+
+@pytest.mark.parametrize(("stability", "status"), [(0.9, "unverified"), (0.4, "warning")])
+def test_unsteady_predictions_are_warned_of_with_no_labels(stability, status):
+    estimate = dict(distance=1.0, stability=stability, doubtful=["7.png"])
+    verdict = judge(probe(LABELS), None, None, estimate)
+    assert (verdict["status"], verdict["estimate"]["score"]) == (status, 100 * stability)
+    assert "probably fails on 7.png" in " ".join(explain(verdict))
 
 
 def test_the_images_to_label_cover_every_cluster():

@@ -89,6 +89,36 @@ WIDE = {  # the stand-in's stripes are then wider than a cell
 }
 
 
+def test_weak_to_strong_equals_the_transcription(root, views):
+    runner, recorder = train(
+        root,
+        "dacs_r101_gta5-to-cityscapes",
+        host=dict(type="SourceOnly", source_weight=0.5),
+        teacher=dict(decay=DECAY),
+        addons=dict(taught=dict(type="WeakToStrong", iou_weight=0.7)),
+    )
+    model = literal.stock_copy(recorder.start)
+    teacher = copy.deepcopy(model)
+    for step, (data, seen) in enumerate(zip(recorder.data, views, strict=True)):
+        source, target = (literal.images_of(data[domain]) for domain in ("source", "target"))
+        labels, strong = literal.masks_of(data["source"]), seen["taught"].images
+        assert not torch.allclose(strong, target)
+        follow(teacher, model, step)
+        (features,) = model.backbone(strong)
+        heads = [literal.aspp(head, features, features.shape[2:]) for head in model.heads]
+        guesses = sum(logits(teacher, target)[0]).argmax(1, keepdim=True).double()
+        guesses = F.interpolate(guesses, features.shape[2:], mode="nearest-exact")[:, 0].long()
+        p, ious = (sum(heads) / 2).softmax(1), []
+        for index in guesses.unique():
+            overlap = p[:, index][guesses == index].sum()
+            ious.append(overlap / (p[:, index].sum() + (guesses == index).sum() - overlap + 1))
+        taught = sum(F.cross_entropy(z, guesses) for z in heads) / 2 + 0.7 * (
+            1 - sum(ious) / len(ious)
+        )
+        descend(model, per_pixel(model, source, labels)[labels != 255].mean() + taught)
+    torch.testing.assert_close(runner.model.state_dict(), model.state_dict())
+
+
 @pytest.mark.parametrize(
     ("addons", "options"),
     [

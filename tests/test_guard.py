@@ -82,3 +82,18 @@ def test_a_resumed_run_is_judged_once_and_alike(root, iteration):
     resumed = runs.train(root, options=options, work_dir="resumed", resume=True)
     assert runs.same(runs.weights(resumed), runs.weights(whole))
     assert report(resumed) == report(whole)
+
+
+@pytest.mark.parametrize(("start", "end", "verdict"), [(-200, 0, "kept"), (0, -200, "fell_back")])
+def test_a_rescue_is_told_from_a_collapse(start, end, verdict):
+    """At a threshold of -200 the whole target is class 1, while the source is right either way."""
+    source = torch.tensor([-300.0] * 9 + [300]).view(-1, 1, 1, 1)
+    target = torch.arange(-90.0, 11).view(-1, 1, 1, 1)
+    labelled = LabelledBatch(images=source, labels=(source.flatten() > 0).long())
+    for allow_rescue in (True, False):
+        guard = Guard(blends=[1], allow_rescue=allow_rescue)
+        guard.start(line(start))
+        guard.judge(
+            Network(line(end), "ab"), dict(source=[labelled], target=[Batch(images=target)])
+        )
+        assert guard.report["verdict"] == (verdict if allow_rescue else "fell_back")

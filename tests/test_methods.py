@@ -40,7 +40,10 @@ VARIANTS = [
     dict(
         type="Combined",
         host=dict(type="BCDM", k=1),
-        addons={name: dict(type=name) for name in ("ClassMix", "FeatureDistance", "RobustEntropy")},
+        addons={
+            name: dict(type=name)
+            for name in ("ClassMix", "FeatureDistance", "RobustEntropy", "WeakToStrong")
+        },
     ),
 ]
 

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mmuda import engine
-from mmuda.adapting.recipes import methods_for
+from mmuda.adapting.recipes import RECIPES, methods_for
 from mmuda.cli import main
 from mmuda.devices import get_device, on_device
 from mmuda.engine.config import shipped_configs
@@ -21,6 +21,8 @@ MIXING = {aten.copy_, aten.index, aten.index_put, aten.index_put_}
 CONFIGS = [*methods_for("segmentation").values(), *methods_for("classification").values()]
 CONFIGS += ["default_dinov2-b_gta5-to-cityscapes", "default_dinov2-b_amazon-to-webcam"]
 CONFIGS += ["oracle_r18_camvid-day-to-dusk", "mic_mit-b0_camvid-day-to-dusk"]
+CONFIGS += ["default_dinov2-s_camvid-day-to-dusk"]
+NATIVE = RECIPES["segmentation"]["dinov2-s-native"].method  # which no config has
 
 
 class OneDevice(TorchDispatchMode):
@@ -37,7 +39,7 @@ def test_the_watch_notices_a_misplaced_tensor():
 
 
 def test_every_method_and_add_on_is_among_the_configs():
-    text = "".join(str(engine.load_config(name).train_cfg) for name in CONFIGS)
+    text = "".join(str(engine.load_config(name).train_cfg) for name in CONFIGS) + str(NATIVE)
     for name, kind in (METHODS.module_dict | ADDONS.module_dict).items():
         assert f"'{name}'" in text or not kind.__module__.startswith("mmuda."), name
 
@@ -53,6 +55,9 @@ def test_no_tensor_is_left_on_the_host(root, name, monkeypatch):
     )
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
     cfg = runs.shrunk(name)
+    if name == "default_dinov2-s_camvid-day-to-dusk":
+        cfg.train_cfg.stage2.method = NATIVE
+        cfg.model.neck = dict(type="NativeNeck", in_channels=64, out_channels=24)
     cfg.update(work_dir="run", data_root=str(root), val_dataloader=None)
     cfg.train_cfg.stage1.iters = 0
     cfg.optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1))

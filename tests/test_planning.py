@@ -1,6 +1,7 @@
 """The planner's rules, and the configs that plans become."""
 
 from dataclasses import replace
+from unittest.mock import ANY
 
 import pytest
 from mmengine.registry import init_default_scope
@@ -18,9 +19,18 @@ from mmuda.storage.input_spec import InputSpec
 FOUR_BANDS = Scaling("uint16", 4, [1, 2, 3, 4], [0] * 4, [4095] * 4)
 
 
-def plan(task="segmentation", size=(360, 480), thickness=30, scaling=None, device="cpu", **choices):
+def plan(
+    task="segmentation",
+    size=(360, 480),
+    thickness=30,
+    scaling=None,
+    device="cpu",
+    binary=False,
+    **choices,
+):
     init_default_scope("mmuda")
-    shares, widths = {"ground": 0.9, "thing": 0.1}, {"ground": 300, "thing": thickness}
+    shares = dict(ground=0.8, thing=0.1, other=0.1) if not binary else dict(ground=0.9, thing=0.1)
+    widths = dict.fromkeys(shares, thickness) | {"ground": 300}
     domain = DomainProfile([size] * 100, [scaling or Scaling()], shares, widths)
     profile = DataProfile(task, list(shares), dict(source=domain, target=domain))
     masks = dict(source_masks=".", classes="classes.txt") if task == "segmentation" else {}
@@ -57,6 +67,17 @@ def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
     inputs = Inputs.of(source=".", target=".", source_masks=".", classes="classes.txt")
     assert (
         "objects of b may vanish" in make_plan(profile, inputs, Hardware(), chosen).reasons["size"]
+    )
+
+
+def test_one_class_on_a_background_is_enlarged_and_seen_in_views():
+    planned = plan(size=(200, 200), binary=True)
+    assert (planned.backbone, planned.views.count) == ("dinov2-s-native", 256)
+    assert planned.input_spec.size == planned.views.size == (384, 384)
+    assert plan(size=(900, 900), binary=True).input_spec.size == (640, 640)
+    assert plan(size=(4000, 4000), thickness=4, binary=True).backbone == "unet-r18"
+    assert plan(binary=True, method="source_only") == replace(
+        plan(binary=True).baseline(), reasons=ANY
     )
 
 

@@ -26,6 +26,8 @@ def build_config(plan: Plan) -> Config:
     if plan.views.pad:
         model["data_preprocessor"].update(size=plan.views.crop, size_divisor=None)
     loaders: dict[str, Any] = {"num_workers": plan.workers}
+    if plan.views.count:
+        loaders["views"] = plan.views.count
     for role in ("source", "target"):
         stream = plan.streams[role]
         dataset = _dataset(stream, _training_pipeline(plan, labelled=role == "source"))
@@ -70,8 +72,13 @@ def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
             steps.append(dict(type="RandomResizedCrop", size=views.crop[0], area=views.crop_area))
         label = [dict(type="LoadLabel")] * labelled
         return [_LOAD, *steps, _FLIP, *label, dict(type="PackImage")]
+    if views.count and views.crop:
+        size, octaves = (views.source_size, 0.9) if labelled else (views.size, 0.3)
+        steps = [dict(type="RandomZoom", size=size, octaves=octaves, least=max(views.crop))]
     if views.crop:
         steps.append(dict(type="CropNearClass", crop_size=views.crop))
+    if views.count and labelled:
+        steps.append(dict(type="VaryIntensity"))
     return [_LOAD, *[dict(type="LoadMask")] * labelled, *steps, _FLIP, dict(type="PackSegInputs")]
 
 

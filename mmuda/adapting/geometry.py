@@ -1,6 +1,7 @@
 """The planner's rules for resizing, cropping and tiling."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from mmuda.models.windows import Windows
 from mmuda.reading.raster import MAX_PIXELS
 
 _MOST_ENLARGED = 2
+_ENLARGED, _LEAST_SIDE = 1.5, 384  # for views; an object must span a few patches of 16 pixels
 _LEAST_SHRINKING = 1.5  # Up to this, tiles would gain too little.
 _THINNEST = 3.5  # pixels; the resizing networks predict about one cell in so many
 _WINDOW, _CROP, _REGION = (384, 384), (224, 224), 512
@@ -73,14 +75,30 @@ def resized(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) 
     if recipe.test_zoom != 1:
         step = recipe.multiple
         testing["size"] = tuple(round(side * recipe.test_zoom / step) * step for side in size)
-    shrinking = profile.domains["target"].side / math.sqrt(math.prod(size))
-    if shrinking > _LEAST_SHRINKING and (lost := thin_classes(profile, shrinking)):
-        reason += (
-            f" Warning: that shrinks them {shrinking:.1f} times, and the objects of {some(lost)} "
-            "may vanish. If they matter, pass --tile 256x256."
-        )
+    reason += _warning(profile, size)
     crop = recipe.crop and (min(recipe.crop[0], size[0]), min(recipe.crop[1], size[1]))
     return Geometry(Views(size, crop=crop), testing, reason)
+
+
+def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -> Geometry:
+    """Each domain is enlarged by half, within the recipe's bounds, and seen in fixed views."""
+    assert recipe.crop and recipe.views
+
+    def size_of(role: str) -> tuple[int, int]:
+        domain = profile.domains[role]
+        side = np.clip(_ENLARGED * domain.side, _LEAST_SIDE, math.sqrt(math.prod(recipe.size)))
+        return size or _in_shape_of(domain.sizes, side**2, recipe.multiple)
+
+    source, target = size_of("source"), size_of("target")
+    side = min(*recipe.crop, *(size or ()))
+    count = int(np.clip(2 * len(profile.domains["source"].sizes), recipe.views, 3 * recipe.views))
+    return Geometry(
+        Views(target, crop=(side, side), source_size=source, count=count),
+        dict(size=target, mode=recipe.interpolation),
+        f"The source is resized to {_shown(source)} and the target to {_shown(target)}. Training "
+        f"sees {count} crops of {side}×{side} of each, at random zooms and in random directions."
+        + _warning(profile, target),
+    )
 
 
 def inherited(
@@ -103,12 +121,27 @@ def inherited(
     return geometry._replace(testing=geometry.testing | {"windows": windows})
 
 
+def _warning(profile: DataProfile, size: tuple[int, int]) -> str:
+    shrinking = profile.domains["target"].side / math.sqrt(math.prod(size))
+    if shrinking <= _LEAST_SHRINKING or not (lost := thin_classes(profile, shrinking)):
+        return ""
+    return (
+        f" Warning: the target is shrunk {shrinking:.1f} times, and the objects of {some(lost)} "
+        "may vanish. If they matter, pass --tile 256x256."
+    )
+
+
 def _picked_size(profile: DataProfile, recipe: Recipe) -> tuple[int, int]:
-    heights, widths = np.array(profile.domains["target"].sizes, float).T
-    area = min(math.prod(recipe.size), _MOST_ENLARGED**2 * np.median(heights * widths))
-    shape = np.median(heights / widths) if profile.task == "segmentation" else 1
-    height, width = (round(math.sqrt(area * s) / recipe.multiple) for s in (shape, 1 / shape))
-    return max(height, 4) * recipe.multiple, max(width, 4) * recipe.multiple
+    target = profile.domains["target"]
+    area = min(math.prod(recipe.size), (_MOST_ENLARGED * target.side) ** 2)
+    sizes = target.sizes if profile.task == "segmentation" else [(1, 1)]
+    return _in_shape_of(sizes, area, recipe.multiple)
+
+
+def _in_shape_of(sizes: Sequence[tuple[int, int]], area: float, multiple: int) -> tuple[int, int]:
+    shape = np.median([height / width for height, width in sizes])
+    height, width = (round(math.sqrt(area * s) / multiple) for s in (shape, 1 / shape))
+    return max(height, 4) * multiple, max(width, 4) * multiple
 
 
 def _shown(size: tuple[int, int]) -> str:

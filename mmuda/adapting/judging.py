@@ -69,10 +69,12 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     adapted, *baseline = probes
     run = adapted.trained.path.parent
     results = read_results(run)
-    results["verdict"] = assessing.judge(adapted, next(iter(baseline), None), results["guard"])
+    results["verdict"] = assessing.judge(
+        adapted, next(iter(baseline), None), results["guard"], assessing.estimate(adapted)
+    )
     write_json(run / RESULTS, results)
     print("Writing the report.", flush=True)
-    write_report(probes, run / REPORT)
+    write_report(probes, run / REPORT, results["verdict"])
     print("\n".join(["", *_closing_lines(run, results)]))
     return results
 

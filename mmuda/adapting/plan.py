@@ -22,6 +22,8 @@ class Views:
         crop: the size of a random crop.
         crop_area: a classifier's crop is resized from this range of fractions of the image's area.
         pad: whether crops of small images are padded, so that all are equal.
+        source_size: the source's `size`, if it differs from the target's.
+        count: with it, each domain has so many fixed views, each at a random zoom and direction.
     """
 
     size: tuple[int, int] | None = None
@@ -29,6 +31,8 @@ class Views:
     crop: tuple[int, int] | None = None
     crop_area: tuple[float, float] | None = None
     pad: bool = False
+    source_size: tuple[int, int] | None = None
+    count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,16 @@ class Plan:
 
     def baseline(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        return replace(self, method="source_only", **without_adaptation(vars(self)))
+        plan = self.with_inversion(False)
+        return replace(plan, method="source_only", **without_adaptation(vars(self)))
+
+    def with_inversion(self, inverts: bool) -> Self:
+        """Whether the target, and every image that the model is given later, is inverted."""
+        streams = copy.deepcopy(dict(self.streams))
+        for dataset in (d for role in streams.keys() - {"source"} for d in streams[role].datasets):
+            dataset["scaling"]["inverts"] = inverts
+        scaling = self.input_spec.scaling and replace(self.input_spec.scaling, inverts=inverts)
+        return replace(self, streams=streams, input_spec=replace(self.input_spec, scaling=scaling))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

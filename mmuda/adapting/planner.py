@@ -22,6 +22,7 @@ from mmuda.registry import METHODS
 from mmuda.storage.input_spec import InputSpec
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
+_OF_THE_DEFAULT = ("default", "source_only")
 _SMALL_GPU = 20 * 2**30
 _FINE_TUNING_RATE = 2e-5  # for a network that is trained already
 
@@ -92,6 +93,9 @@ def _pick_backbone(
     if choices.start:
         return "r18", why_tiles, f"It is {choices.start.name}, as --model says."
     name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
+    finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
+    if finds_objects and not choices.backbone:
+        name = "dinov2-s-native"
     if profile.channels > 3 and not choices.backbone:
         name = "unet-r18" if segments else "r18"
     if segments and not (choices.size or choices.tile):
@@ -103,6 +107,9 @@ def _pick_backbone(
         return name, why_tiles, f"It is {name}, since {reason}."
     if why_tiles:
         return "unet-r18", why_tiles, "It is unet-r18, which is quick and precise on tiles."
+    if finds_objects:
+        reason = "which joins DINOv2's features with fine edges, for one class on a background"
+        return name, None, f"It is {name}, {reason}."
     size = "large recipe suits a CUDA device" if on_cuda else "small recipe suits this device"
     return name, None, f"It is {name}, since DINOv2's features hold across domains and the {size}."
 
@@ -114,7 +121,7 @@ def _pick_geometry(
         return geometry.tiled(recipe, choices.tile, why_tiles)
     if choices.start:
         return geometry.inherited(profile, recipe, choices.start, choices.size)
-    return geometry.resized(profile, recipe, choices.size)
+    return (geometry.zoomed if recipe.views else geometry.resized)(profile, recipe, choices.size)
 
 
 def _use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
@@ -158,7 +165,7 @@ def _use_method(
     method.get("host", method).update(
         {k: supervised[k] for k in ("iou_weight", "coarse") if k in supervised}
     )
-    stage.update(method=method, guard=dict(probe=recipe.guard_probe))
+    stage.update(method=method, guard=dict(probe=recipe.guard_probe, allow_rescue=True))
     if choices.method == "default":
         addons = [addon["type"] for addon in method.get("addons", {}).values()]
         reason += f": {', '.join(addons) or method['type']}"
@@ -219,7 +226,10 @@ def _streams(
     samples = sum(len([*regions_of(size, views.regions or size)]) for size in sizes)
     held = min(samples // 20, _HELD_OUT[profile.task])
     streams["source"] = replace(streams["source"], sampler=recipe.sampler, hold_out=held)
-    return streams, samples if views.size else 2**31  # Random crops give any number of samples.
+    return (
+        streams,
+        samples if views.size and not views.count else 2**31,
+    )  # Random crops give any number of samples.
 
 
 def _fit_schedule(train_cfg: dict[str, Any], samples: int, choices: Choices) -> str:

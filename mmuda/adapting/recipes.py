@@ -23,6 +23,7 @@ class Recipe:
         crop_fraction, crop_area: a classifier's crop has that fraction of the side, and is resized
             from that range of fractions of the area.
         ten_crops: whether a classifier is scored on ten crops.
+        views: the least number of fixed views of each domain, if the recipe trains on such.
     """
 
     model: str
@@ -40,6 +41,7 @@ class Recipe:
     sampler: str = "ShuffleSampler"
     guard_probe: int = 32
     workers: int = 0
+    views: int | None = None
 
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
@@ -118,6 +120,25 @@ RECIPES = {
             sampler="RareClassSampler",
             guard_probe=64,
             workers=4,
+        ),
+        "dinov2-s-native": Recipe(
+            "dinov2-s_native",
+            "adamw_frozen",
+            _default()
+            | dict(
+                addons=dict(
+                    style=dict(type="SpectrumStyle", repeatable=True),
+                    taught=dict(type="WeakToStrong"),
+                ),
+                teacher=dict(decay=0.98),
+            ),
+            size=(640, 640),
+            changes=_HALVED
+            | {"optim_wrapper.optimizer.weight_decay": 0.01}
+            | _stages(method=_WITH_IOU, iters=(500, 300), batch_size=4, lr_mult=(2, 1)),
+            multiple=16,
+            crop=(224, 224),
+            views=256,
         ),
         "unet-r18": Recipe(
             "unet_r18",

@@ -16,6 +16,7 @@ from mmuda.adapting.checking import check_inputs
 from mmuda.adapting.estimating import estimate_minutes
 from mmuda.adapting.inputs import Inputs, ReadingRules
 from mmuda.adapting.judging import conclude, probes_of
+from mmuda.adapting.looks import likeness_of_looks, with_best_look
 from mmuda.adapting.plan import PLAN, Plan, without_adaptation
 from mmuda.adapting.planner import Choices, Hardware, make_plan
 from mmuda.adapting.profile import PROFILE
@@ -23,8 +24,9 @@ from mmuda.adapting.recipes import methods_for, require_offered
 from mmuda.adapting.resuming import follow_data, stored_config
 from mmuda.adapting.starting import read_starting_model
 from mmuda.assessing.selecting import SNAPSHOTS, require_score
+from mmuda.datasets.configs import dataset_configs
 from mmuda.devices import get_device, on_device
-from mmuda.engine.config import config_name, stage_configs
+from mmuda.engine.config import LOADERS, config_name, stage_configs
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
 from mmuda.engine.tracking import require_tracker
@@ -159,14 +161,17 @@ def _require_same_choices(run: Path, cfg: Config, choices: Choices) -> None:
     name = config_name(cfg)
     dataset = cfg.train_dataloader.target.dataset
     pipeline = dataset.get("datasets", [dataset])[0].pipeline
-    sizes = {
-        step.type: tuple(step.get("crop_size") or step.get("scale", ())[::-1]) for step in pipeline
-    }
+    steps = {step.type: step for step in pipeline}
+    size = (
+        steps["Resize"].scale[::-1]
+        if "Resize" in steps
+        else steps.get("RandomZoom", {}).get("size")
+    )
     differing = {
         "--method": choices.method != "default" and not name.startswith(f"{choices.method}_"),
         "--backbone": choices.backbone and not name.endswith(f"_{choices.backbone}"),
-        "--size": choices.size not in (None, sizes.get("Resize")),
-        "--tile": choices.tile not in (None, sizes.get("CropNearClass")),
+        "--size": choices.size not in (None, size),
+        "--tile": choices.tile not in (None, steps.get("CropNearClass", {}).get("crop_size")),
     }
     if options := [option for option, differs in differing.items() if differs]:
         raise UserError(
@@ -195,6 +200,11 @@ def _planned(
     plan: Plan = make_plan(findings.profile, inputs, Hardware(device, memory), choices)
     if select == "dev" and not plan.streams["source"].hold_out:
         raise UserError("--select dev needs 20 source images or more, to hold some out.")
+    has_patches = plan.task == "segmentation" and plan.model["backbone"]["type"] == "DINOv2"
+    if has_patches and plan.method == "default":
+        plan = with_best_look(
+            plan, likeness_of_looks(resolve_config(build_config(plan), **options))
+        )
     cfg = build_config(plan)
     cfg.default_hooks.checkpoint.snapshots = SNAPSHOTS
     minutes = math.ceil(
@@ -219,10 +229,13 @@ def _train_baseline(adapted: Config, out: Path, track: str | None) -> None:
     backbone = re.sub(f"^({methods})_", "", config_name(adapted))
     cfg = named_config(settings | without_adaptation(settings), f"source_only_{backbone}")
     cfg.default_hooks.checkpoint.snapshots = 0
+    for dataset in (dataset for key in LOADERS for dataset in dataset_configs(cfg.get(key))):
+        if (dataset.get("scaling") or {}).get("inverts"):  # The target's images chose that look.
+            dataset.scaling.inverts = False
     *shared, _ = stage_configs(cfg.train_cfg).values()
     name, folder = f"iter_{sum(stage.iters for stage in shared)}.pth", out / BASELINE
     if (out / name).is_file() and not checkpoints_in(folder):
         content = read_checkpoint(out / name)
-        content["meta"] |= {"config": cfg.to_dict(), "method": "source_only"}
+        content["meta"] |= {"config": cfg.to_dict(), "method": "source_only", "input_spec": None}
         write_checkpoint(folder / name, content)
     engine.train(cfg, work_dir=folder, resume=True, track=track)

@@ -19,7 +19,7 @@ tr { border-bottom: 1px solid #dde }
 td img { display: block } .note { color: #566; font-size: .9rem }
 #verdict { padding: .8rem 1.2rem; border-left: .5rem solid #789; background: #f3f5f8 }
 #verdict h2 { margin: 0 } #verdict.improved { border-color: #2a7 }
-#verdict.worse, #verdict.warning { border-color: #d62 }
+#verdict.worse, #verdict.warning, #verdict.unusable { border-color: #d62 }
 """
 
 

@@ -13,7 +13,7 @@ import matplotlib
 from mmuda.analysis import figures, history
 from mmuda.analysis.gallery import gallery
 from mmuda.analysis.page import Html, page, picture, table, tag
-from mmuda.assessing import explain, judge
+from mmuda.assessing import estimate, explain, judge
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
 from mmuda.devices import on_device
@@ -61,12 +61,17 @@ def report(
     return path
 
 
-def write_report(probes: Sequence[Probe], path: Path) -> None:
+def write_report(
+    probes: Sequence[Probe], path: Path, verdict: Mapping[str, Any] | None = None
+) -> None:
+    """`verdict` is that of these runs, if it is known already."""
     make_folder(path.parent, "--out")
     # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        text = page("mmuda report", tag("h1", "Did adaptation help?"), *_body(_named(probes)))
+        text = page(
+            "mmuda report", tag("h1", "Did adaptation help?"), *_body(_named(probes), verdict)
+        )
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -96,12 +101,13 @@ def _results(probe: Probe) -> dict[str, Any]:
     return results if results.get("checkpoint") == probe.trained.path.name else {}
 
 
-def _body(probes: _Probes) -> Iterator[Html]:
+def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
     baselines = [name for name, p in probes.items() if p.trained.meta["method"] == "source_only"]
     adapted = next((name for name in probes if name not in baselines), next(iter(probes)))
     baseline = next((name for name in baselines if name != adapted), None)
-    guard = _results(probes[adapted]).get("guard")
-    verdict = judge(probes[adapted], probes[baseline] if baseline else None, guard)
+    if verdict is None:
+        main, guard = probes[adapted], _results(probes[adapted]).get("guard")
+        verdict = judge(main, probes[baseline] if baseline else None, guard, estimate(main))
     yield _verdict(verdict, f"{adapted} against {baseline or 'no source-only run'}")
 
     probes = {name: probes[name] for name in (*baselines, *probes)}

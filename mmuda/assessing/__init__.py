@@ -3,7 +3,8 @@
 from mmuda.process import uncollected
 
 with uncollected():
+    from mmuda.assessing.estimating import estimate
     from mmuda.assessing.selecting import select, select_among
     from mmuda.assessing.verdict import explain, judge
 
-__all__ = ["explain", "judge", "select", "select_among"]
+__all__ = ["estimate", "explain", "judge", "select", "select_among"]

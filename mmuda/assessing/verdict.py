@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
-from mmuda.assessing.probe import Probe, Samples
+from mmuda.assessing.probe import Probe, Samples, headline_of
 from mmuda.datasets.scenes import place_in_file
 from mmuda.errors import some
 from mmuda.evaluation.bootstrap import paired_gain
@@ -16,29 +16,58 @@ from mmuda.evaluation.bootstrap import paired_gain
 _TO_LABEL = 20
 _CANDIDATES = {"segmentation": 100, "classification": 1000}
 _LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
+_LEAST_STABILITY = 0.7
 _SOURCE_DROP = 2  # points
 _FEWER_CLASSES = {"the source-only model's": 0.7, "those on the source": 0.4}
 
 
 def judge(
-    adapted: Probe, baseline: Probe | None, guard: Mapping[str, Any] | None = None
+    adapted: Probe,
+    baseline: Probe | None,
+    guard: Mapping[str, Any] | None = None,
+    estimate: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The `verdict` of `results.json`. `guard` is that file's too."""
+    """The `verdict` of `results.json`. `guard` is that file's too.
+
+    Args:
+        estimate: what `mmuda.assessing.estimate` gives for `adapted`.
+    """
+    metric, val = headline_of(adapted.trained), adapted.data.val
     warnings = list(_warnings(adapted, baseline, guard))
-    verdict: dict[str, Any] = {
-        "status": "warning" if warnings else "unverified",
-        "warnings": warnings,
-    }
-    if baseline and (val := adapted.data.val):
-        gain = _gain(adapted, baseline, "val")
-        verdict["gain"] = gain
-        if len(val) >= _LEAST_LABELLED:
-            low, high = gain["interval"]
-            verdict["status"] = (
-                "improved" if low > 0 else "worse" if high < 0 else "no clear change"
-            )
-            return verdict
-    return verdict | {"to_label": varied_images(adapted)}
+    verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
+    on_source = verdict["source_score"] = _source_score(adapted, metric)
+    if estimate:
+        verdict["estimate"] = {**estimate, "score": estimate["stability"] * on_source}
+    is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
+    if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
+        warnings.append(
+            f"Predictions on the target are only {estimate['stability']:.0%} as steady as those on "
+            "the source, so the model may be of no use there."
+        )
+    if warnings:
+        verdict["status"] = "warning"
+    if baseline and val:
+        verdict["gain"] = _gain(adapted, baseline, "val")
+    if baseline and is_labelled:
+        low, high = verdict["gain"]["interval"]
+        verdict["status"] = "improved" if low > 0 else "worse" if high < 0 else "no clear change"
+    else:
+        verdict["to_label"] = varied_images(adapted)
+    if val and (on_target := adapted.tallies(val).scores(metric)[0]) < on_source / 2:
+        if verdict["status"] != "worse":
+            verdict["status"] = "unusable" if is_labelled else "warning"
+        warnings.append(
+            f"The model is of little use, whatever it gained: its {metric.replace('_', ' ')} is "
+            f"{on_target:.1f} on the target, under half of its {on_source:.1f} on the source."
+        )
+    return verdict
+
+
+def _source_score(probe: Probe, metric: str) -> float:
+    """On the held-out images or, if the source was too small to have any, on some others."""
+    if held_out := probe.data.held_out:
+        return probe.tallies(held_out).scores(metric)[0]
+    return probe.tallies(probe.data.source, _CANDIDATES[probe.trained.task] // 12).scores(metric)[0]
 
 
 def explain(verdict: Mapping[str, Any]) -> list[str]:
@@ -55,6 +84,14 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
         worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
         lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
     lines += verdict["warnings"]
+    if estimate := verdict.get("estimate"):
+        lines.append(
+            f"The domains' features are {estimate['distance']:.1f} spreads apart. With no labels, "
+            f"the target's score is put at {estimate['score']:.0f} at best, where the source's is "
+            f"{verdict['source_score']:.0f}."
+        )
+        if doubtful := estimate["doubtful"]:
+            lines.append(f"The model probably fails on {some(doubtful, 3)}.")
     if "to_label" in verdict:
         lines.append(
             "Only labelled target images and a source-only model can show whether adaptation "
@@ -78,7 +115,7 @@ def varied_images(probe: Probe) -> list[str]:
 
 def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:
     before, after = (probe.tallies(getattr(probe.data, data)) for probe in (baseline, adapted))
-    return paired_gain(before, after, adapted.headline, adapted.trained.classes)
+    return paired_gain(before, after, headline_of(adapted.trained), adapted.trained.classes)
 
 
 def _warnings(

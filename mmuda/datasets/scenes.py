@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -75,9 +76,11 @@ def read_sample(info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]
 
 
 def picture_of(info: Mapping[str, Any]) -> np.ndarray:
-    """RGB bytes that show a sample as the network gets it. The digits have no file of their own."""
+    """RGB bytes that show a sample as it is scaled. The digits have no file of their own."""
     if "img" in info:
         return np.broadcast_to(np.atleast_3d(info["img"])[..., ::-1], (*info["img"].shape[:2], 3))
+    if "scaling" in info:
+        info = {**info, "scaling": replace(info["scaling"], inverts=False)}
     return as_picture(read_sample(info)[0])
 
 

@@ -1,5 +1,6 @@
 """One domain's training batches, as a function of the seed and the position."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from mmengine.dataset import default_collate, pseudo_collate
 from torch.utils.data import DataLoader, Dataset
 
 from mmuda import ranks
-from mmuda.datasets.samplers import SeekableSampler
+from mmuda.datasets.samplers import SeekableSampler, ShuffleSampler
 from mmuda.seeding import derive_seed, seeded
 from mmuda.signals import outlive_stop_signals
 
@@ -52,6 +53,24 @@ class Stream(Dataset):
                 generator=torch.Generator(),  # making an iterator would draw from the global one
             )
         )
+
+
+class RecurringStream(Stream):
+    """The first `views` samples of a stream, again and again, so their features can be cached.
+
+    Args:
+        order_seed: shuffles each round. Streams that share it and `views` stay paired.
+    """
+
+    def __init__(self, stream: Stream, views: int, order_seed: int) -> None:
+        super().__init__(stream.dataset, stream.sampler, stream.seed)
+        self.views, self._order = views, ShuffleSampler(range(views), order_seed)
+        self._made: dict[int, dict] = {}
+
+    def __getitem__(self, position: int) -> dict:
+        if (view := self._order.index_at(position)) not in self._made:
+            self._made[view] = super().__getitem__(view)
+        return copy.deepcopy(self._made[view])  # The preprocessor changes samples in place.
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -14,7 +14,6 @@ from mmuda.reading.images import write_png
 from mmuda.reading.masks import IGNORE
 from mmuda.reading.palettes import overlay
 from mmuda.reading.raster import MAX_PIXELS, Raster
-from mmuda.reading.scaling import as_picture
 from mmuda.reading.tiffs import Tiff, write_geotiff
 from mmuda.reading.videos import Video
 
@@ -92,7 +91,7 @@ class MaskWriter:
         top, painted = 0, []
         for ids in self._predictor.strips(page):
             kept = np.s_[-top % step :: step, ::step]
-            picture = as_picture(page.rows(top, top + len(ids))[kept])
+            picture = page.shown(top, top + len(ids))[kept]
             painted.append(overlay(picture, ids[kept], self._predictor.trained.palette))
             top += len(ids)
             self._advance(self._predictor.work(page.size) * len(ids) // page.size[0])

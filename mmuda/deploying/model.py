@@ -16,7 +16,7 @@ from mmuda.reading.limits import with_given_limits
 from mmuda.reading.palettes import overlay
 from mmuda.reading.pictures import turned_upright
 from mmuda.reading.rasters import open_raster
-from mmuda.reading.scaling import Scaling, as_picture
+from mmuda.reading.scaling import Scaling
 from mmuda.storage.trained import Trained
 
 AnyImage = StrPath | Image.Image | np.ndarray
@@ -59,9 +59,7 @@ class Model:
         """The image, or a stack's first page, with a segmentor's classes painted over it."""
         self._require("segmentation", "overlay")
         page, palette = next(self._pages(image)), self._predictor.trained.palette
-        return Image.fromarray(
-            overlay(as_picture(page.rows()), self._predictor.segment(page), palette)
-        )
+        return Image.fromarray(overlay(page.shown(), self._predictor.segment(page), palette))
 
     def _require(self, task: str, method: str) -> None:
         if self.task != task:

@@ -79,7 +79,7 @@ def _read(path: Path, page: int, spec: InputSpec) -> np.ndarray:
     height, width = (min(side, _LONGEST_SIDE) if spec.windows else side for side in raster.size)
     stored = raster.read(page, (0, 0, height, width))
     if not takes_stored_values(spec):
-        return spec.scaling(stored, raster).clip(0, 255).astype(np.uint8)
+        return replace(spec.scaling, inverts=False)(stored, raster).clip(0, 255).astype(np.uint8)
     spec.scaling.selected(stored, raster)  # It refuses a file with other bands.
     bands = np.arange(spec.scaling.stored_bands) % max(raster.bands, 1)
     return stored[..., bands]

@@ -35,7 +35,13 @@ class Graph(nn.Module):
                 if takes_stored_values(self.spec):
                     assert self.spec.scaling
                     inputs, missing = _scaled(image, self.spec.scaling)
-                inputs = self.preparation(inputs)
+                is_bytes = inputs.dtype == torch.uint8
+                if self.spec.scaling and self.spec.scaling.inverts:
+                    grey = 255 - inputs.float().mean(3, keepdim=True)
+                    inputs = torch.cat(
+                        [grey.round() if is_bytes else grey] * len(self.spec.mean), 3
+                    )
+                inputs = self.preparation(inputs, is_bytes)
             if self.model.task == "classification":
                 confidence, labels = joint_logits(self.model, inputs).softmax(1).max(1)
                 return labels, confidence

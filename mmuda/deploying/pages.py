@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from mmuda.errors import UserError
 from mmuda.reading.images import read_image
 from mmuda.reading.raster import MAX_BANDS, MAX_PIXELS, Raster
-from mmuda.reading.scaling import Scaling
+from mmuda.reading.scaling import Scaling, as_picture
 from mmuda.reading.videos import Video
 
 _READ_WHOLE = 2**24  # pixels; a larger TIFF is read by window
@@ -39,6 +39,11 @@ class Page:
         if self.picture is not None:
             return self.picture[start:stop]
         return self.scaling(self._stored(start, stop), self.raster)
+
+    def shown(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """RGB bytes of these rows, in their own look even if the model inverts them."""
+        upright = replace(self, scaling=replace(self.scaling, inverts=False))
+        return as_picture(upright.rows(start, stop))
 
     def missing(self, start: int, stop: int) -> np.ndarray | None:
         """Which pixels of these rows have no data, or None if none can."""

@@ -18,8 +18,8 @@ class Preparation(nn.Module):
         self.mean = nn.Buffer(torch.tensor(spec.mean).view(-1, 1, 1))
         self.std = nn.Buffer(torch.tensor(spec.std).view(-1, 1, 1))
 
-    def forward(self, images: Tensor) -> Tensor:
-        is_bytes = images.dtype == torch.uint8 and images.shape[3] == 3
+    def forward(self, images: Tensor, were_bytes: bool = False) -> Tensor:
+        is_bytes = (were_bytes or images.dtype == torch.uint8) and len(self.mean) <= 3
         return self.normalised(self.resized(images.float().permute(0, 3, 1, 2), is_bytes))
 
     def resized(self, pixels: Tensor, is_bytes: bool) -> Tensor:

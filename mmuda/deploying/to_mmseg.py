@@ -26,7 +26,11 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     if trained.task != "segmentation":
         raise _no_equivalent("mmsegmentation has no classifiers")
     ours, spec = trained.stored("model"), trained.input_spec
-    if takes_stored_values(spec) or (spec.windows and spec.windows.blend):
+    if (
+        takes_stored_values(spec)
+        or (spec.scaling and spec.scaling.inverts)
+        or (spec.windows and spec.windows.blend)
+    ):
         raise _no_equivalent("mmsegmentation neither scales stored values nor blends windows")
     model: dict[str, Any] = {
         part: _stock(ours[part])

@@ -1,5 +1,7 @@
 """A progress bar for each phase of a run, in place of mmengine's log on the console."""
 
+import math
+from itertools import islice
 from typing import Any
 
 import torch
@@ -7,7 +9,8 @@ from mmengine.hooks import Hook
 from tqdm import tqdm
 
 from mmuda.engine.domains import to_batch
-from mmuda.progress import progress_bar
+from mmuda.methods import Combined, Network, SourceOnly
+from mmuda.progress import progress_bar, tracked
 
 _FLIPS = 2
 
@@ -56,6 +59,12 @@ def _fill_feature_cache(loop: Any, first_step: int) -> None:
     stage, model = loop.stage, loop.runner.model
     if not getattr(getattr(model, "backbone", None), "caches", False):
         return
+    if stage.views:
+        # A dry run changes nothing only at the start, and only for methods known to keep no more
+        # state in their views than a teacher that is then the network itself.
+        if first_step == 0 and type(stage.method) in (SourceOnly, Combined):
+            _see_every_view(loop)
+        return
     positions = range(first_step * stage.batch_size, stage.iters * stage.batch_size)
     for name, stream in stage.streams.items():
         if name != "source" and stage.method.new_images:  # Its views are never the same twice.
@@ -69,6 +78,21 @@ def _fill_feature_cache(loop: Any, first_step: int) -> None:
                 images = to_batch(
                     name, stream.__getitems__(firsts[start : start + step]), model
                 ).images
-                with torch.autocast("cpu", loop.autocast_type, loop.autocast_type is not None):
-                    model.backbone(torch.cat([images, images.flip(-1)]))
+                _remember(loop, torch.cat([images, images.flip(-1)]))
                 bar.update(len(images))
+
+
+def _see_every_view(loop: Any) -> None:
+    """Make one round of the stage's batches, with those that its method derives from them."""
+    stage, model = loop.stage, loop.runner.model
+    steps = min(math.ceil(stage.views / stage.batch_size), stage.iters)
+    net = Network(model, stage.classes, loop.autocast_type)
+    for _, data in tracked(islice(stage.batches(), steps), "Computing features", steps):
+        batches = {name: to_batch(name, samples, model) for name, samples in data.items()}
+        for batch in stage.method.views(net, batches, 0).values():
+            _remember(loop, batch.images)
+
+
+def _remember(loop: Any, images: torch.Tensor) -> None:
+    with torch.autocast("cpu", loop.autocast_type, loop.autocast_type is not None):
+        loop.runner.model.backbone(images)

@@ -15,6 +15,9 @@ from mmuda.losses import ignored_label
 from mmuda.methods import Batch, LabelledBatch, Network
 from mmuda.progress import tracked
 
+_FAR = 0.5  # of `_mismatch`; with two classes, the rarer is off by a factor of nearly 3
+_RARE = 1e-3  # Fractions below this count as about equal.
+
 
 class _Predictions(NamedTuple):
     """Per cell of a probe. A cell with no label has a negative one."""
@@ -33,6 +36,8 @@ class Guard:
         max_source_drop: the share by which the source's mean class accuracy may fall.
         blends: the shares of the change to try, in this order. If none passes, none is kept.
         probe: the most images of each domain to judge by.
+        allow_rescue: pass a change that overturns more, if the target's predicted class fractions
+            were far from the source's and the change brings them at least halfway there.
     """
 
     def __init__(
@@ -41,12 +46,13 @@ class Guard:
         max_source_drop: float = 0.05,
         blends: Sequence[float] = (1, 0.5),
         probe: int = 64,
+        allow_rescue: bool = False,
     ) -> None:
         require_count("guard.probe", probe)
         if not all(0 <= share <= 1 for share in (max_overturned, max_source_drop, *blends)):
             raise ValueError("the guard's limits and blends are shares from 0 to 1")
         self.limits = {"overturned": max_overturned, "source_drop": max_source_drop}
-        self.blends, self.probe = blends, probe
+        self.blends, self.probe, self.allow_rescue = blends, probe, allow_rescue
         self._first: dict[str, Tensor] = {}
         self.report: dict[str, Any] | None = None
 
@@ -82,7 +88,11 @@ class Guard:
                 "source_drop": _class_accuracy(old_source) - _class_accuracy(source),
             }
             trials.append({"share": share, **signals})
-            if all(signals[name] <= limit for name, limit in self.limits.items()):
+            failed = {name for name, limit in self.limits.items() if not signals[name] <= limit}
+            if self.allow_rescue and failed == {"overturned"}:
+                before, after = (_mismatch(old_source, t) for t in (old_target, target))
+                trials[-1]["is_rescue"] = before > _FAR and after < before / 2
+            if not failed or trials[-1].get("is_rescue"):
                 kept = share
                 break
         else:
@@ -131,6 +141,15 @@ def _overturned(old: _Predictions, new: _Predictions) -> float:
     return torch.stack(shares).mean().item()
 
 
+def _mismatch(source: _Predictions, target: _Predictions) -> float:
+    """The mean absolute log-ratio between the two domains' predicted fractions of each class."""
+    count = 1 + int(max(source.classes.max(), target.classes.max()))
+    first, second = (
+        p.classes.bincount(minlength=count) / len(p.classes) + _RARE for p in (source, target)
+    )
+    return (first / second).log().abs().mean().item()
+
+
 def _class_accuracy(source: _Predictions) -> float:
     present = source.labels[source.labels >= 0].unique()
     hits = [(source.classes[source.labels == index] == index).double().mean() for index in present]
@@ -146,6 +165,8 @@ def _explain(report: Mapping[str, Any]) -> str:
     findings = (
         f"{trial['share']:.0%} of the change overturns {trial['overturned']:.1%} of the confident "
         f"target predictions and costs {100 * trial['source_drop']:.1f} points on the source."
+        + " It makes the target's class fractions like the source's."
+        * trial.get("is_rescue", 0)
         for trial in report["trials"]
     )
     return " ".join(["Guard:", *findings, outcome])

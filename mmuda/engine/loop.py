@@ -125,10 +125,18 @@ class StagedLoop(BaseLoop):
         return {
             "optimisers": self.runner.optim_wrapper.states(),
             "scaler": self.scaler.state_dict(),
-            "method": self.stage.method.state_dict(),
+            "method": self._method_state(),
             "guards": {name: guard.state_dict() for name, guard in self.guards.items()},
             "history": self.history,
             "seconds": self.seconds,
+        }
+
+    def _method_state(self) -> dict[str, Any]:
+        """Without the frozen weights that a teacher shares with the network."""
+        shared = set(map(id, self.runner.model.parameters()))
+        state = self.stage.method.state_dict(keep_vars=True)
+        return {
+            k: v for k, v in self.stage.method.state_dict().items() if id(state[k]) not in shared
         }
 
     def trained_tensors(self) -> Iterator[Tensor]:
@@ -234,7 +242,7 @@ class StagedLoop(BaseLoop):
                     f"iter_{self.iter}.pth is a finished run's snapshot, with no optimiser state "
                     "to resume. Start from it with load_from."
                 )
-            stage.method.load_state_dict(self._resumed["method"])
+            stage.method.load_state_dict(stage.method.state_dict() | self._resumed["method"])
             runner.optim_wrapper.load_states(self._resumed["optimisers"])
         self._resumed = None
 

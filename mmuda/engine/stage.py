@@ -9,6 +9,7 @@ from torch import nn
 
 from mmuda import ranks
 from mmuda.datasets.configs import STREAMS
+from mmuda.datasets.stream import RecurringStream
 from mmuda.engine.classes import classes_of, require_same_classes
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
@@ -46,9 +47,9 @@ class Stage:
         target_augment: Sequence[dict] | None = None,
         guard: Mapping[str, Any] | None = None,
     ) -> None:
-        if unknown := set(loader_cfg) - {*STREAMS, "classes", "num_workers"}:
+        if unknown := set(loader_cfg) - {*STREAMS, "classes", "views", "num_workers"}:
             raise UserError(
-                f"train_dataloader takes {some(STREAMS)}, classes and num_workers, not "
+                f"train_dataloader takes {some(STREAMS)}, classes, views and num_workers, not "
                 f"{some(unknown)}. Set the batch with --batch-size, or per stage in train_cfg."
             )
         self.name, self.start, self.iters, self.batch_size = name, start, iters, batch_size
@@ -63,12 +64,16 @@ class Stage:
             raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
         self.guard = Guard(**guard) if guard is not None and self.method.uses_target else None
         augments = {"source": source_augment, "target": target_augment}
-        self.streams = {
-            name: build_stream(
-                name, loader_cfg[name], augments.get(name) or (), derive_seed(self.seed, name)
-            )
-            for name in self._stream_names(loader_cfg)
-        }
+        self.streams, views = {}, loader_cfg.get("views")
+        if views is not None:
+            require_count("train_dataloader.views", views)
+        for role in self._stream_names(loader_cfg):
+            seed = derive_seed(
+                run_seed if views else self.seed, role
+            )  # All stages share the views.
+            stream = build_stream(role, loader_cfg[role], augments.get(role) or (), seed)
+            self.streams[role] = RecurringStream(stream, views, self.seed) if views else stream
+        self.views: int | None = views
         if self.guard and "source" not in self.streams:
             raise UserError(f"train_cfg.{name}.guard needs train_dataloader.source.")
         self.classes = list(loader_cfg.get("classes") or classes_of(self.dataset))
@@ -124,7 +129,7 @@ class Stage:
     def probe(self, domain: str, images: int) -> Iterator[dict]:
         """The batches that would follow the stage's last, until so many images or all are drawn."""
         stream = self.streams[domain]
-        count = math.ceil(min(images, len(stream.dataset)) / self.batch_size)
+        count = math.ceil(min(images, self.views or len(stream.dataset)) / self.batch_size)
         steps = range(self.iters, self.iters + count)
         return stream.batches(self.batch_size, steps, self.num_workers)
 

@@ -9,6 +9,7 @@ from mmuda.models.digit_nets import LeNet, SVHNNet
 from mmuda.models.dinov2 import DINOv2
 from mmuda.models.discriminator import Discriminator, MapDiscriminator
 from mmuda.models.inference import predict_logits
+from mmuda.models.native_neck import NativeNeck
 from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
 from mmuda.models.protocol import Adaptable
 from mmuda.models.resnet import ResNet
@@ -32,6 +33,7 @@ __all__ = [
     "ImageNormaliser",
     "LeNet",
     "MapDiscriminator",
+    "NativeNeck",
     "ResNet",
     "SVHNNet",
     "SegDataPreProcessor",

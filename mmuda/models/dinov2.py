@@ -40,6 +40,7 @@ class DINOv2(nn.Module):
         cache_mb, cache_dir: on a CPU, keep the frozen blocks' results; see `FeatureCache`.
         in_channels: the number of bands.
         half_weights: round the pretrained weights to float16, which halves the checkpoints.
+        stride: an even number of the image's pixels for each patch. Images are resized to suit.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class DINOv2(nn.Module):
         cache_dir: str | None = None,
         in_channels: int = 3,
         half_weights: bool = False,
+        stride: int = PATCH,
     ) -> None:
         from timm.models.vision_transformer import Block  # takes seconds, and few runs need it
 
@@ -64,7 +66,7 @@ class DINOv2(nn.Module):
         if len(self.taps) != len(out_blocks) or self.taps != sorted({*self.taps, depth - 1}):
             raise ValueError(f"out_blocks must rise, and end with the last of {depth} blocks")
         self.pooled, self.frozen_blocks = pooled, depth - trained_blocks
-        self.half_weights = half_weights
+        self.half_weights, self.stride = half_weights, stride
         self.out_channels = 2 * width if pooled else width
         norm: Any = partial(nn.LayerNorm, eps=1e-6)
         self.patch_embed = nn.Conv2d(in_channels, width, PATCH, PATCH)
@@ -85,7 +87,7 @@ class DINOv2(nn.Module):
         self.register_load_state_dict_post_hook(_forget_identity)
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
-        grid = [_patches_along(side) for side in images.shape[2:]]
+        grid = [_patches_along(side, self.stride) for side in images.shape[2:]]
         frozen = self._recalled(images, grid)
         if self.pooled and self.frozen_blocks == len(self.blocks):
             return frozen
@@ -131,6 +133,7 @@ class DINOv2(nn.Module):
         if self._identity is None:
             frozen = (weight for weight in self.parameters() if not weight.requires_grad)
             self._identity = digest(frozen, repr((self.taps, self.pooled, self.frozen_blocks)))
+            self._identity += f" {self.stride}" * (self.stride != PATCH)
         precision = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
         chunk = min(max(_TOKENS_PER_PASS // patches, 1), 16)
         return cache.features(images, compute, f"{self._identity} {precision}", chunk)
@@ -163,10 +166,9 @@ class DINOv2(nn.Module):
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
 
-def _patches_along(side: Any) -> Any:
-    """`round(side / PATCH)` in whole numbers, which every exporter can follow. Ties go to even."""
-    half = PATCH // 2
-    return torch.sym_max((side + half - 1 + side // PATCH % 2) // PATCH, 1)
+def _patches_along(side: Any, stride: int) -> Any:
+    """`round(side / stride)` in whole numbers, which every exporter can follow. Ties go to even."""
+    return torch.sym_max((side + stride // 2 - 1 + side // stride % 2) // stride, 1)
 
 
 def _forget_identity(module: Any, _: Any) -> None:

@@ -23,6 +23,7 @@ class Scaling:
         bands: those that are read, counted from 1.
         low, high: for each of `bands`, the values that are scaled to 0 and 1.
         nodata: the value of pixels with no data. By default each file's own tag gives it.
+        inverts: whether the scaled image is then turned into its negative, in grey.
     """
 
     dtype: str = "uint8"
@@ -31,6 +32,7 @@ class Scaling:
     low: Sequence[float] = (0, 0, 0)
     high: Sequence[float] = (255, 255, 255)
     nodata: float | None = None
+    inverts: bool = False
 
     def __post_init__(self) -> None:
         for name in ("bands", "low", "high"):
@@ -69,8 +71,9 @@ class Scaling:
         elif (missing := self.missing(stored, raster)) is not None:
             pixels = pixels * ~missing[..., None]
         if pixels.shape[2] == 2:
-            return np.dstack([pixels, pixels.mean(2)])
-        return pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels
+            pixels = np.dstack([pixels, pixels.mean(2)])
+        pixels = pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels
+        return inverted(pixels) if self.inverts else pixels
 
     def selected(self, stored: np.ndarray, raster: Raster) -> np.ndarray:
         """The chosen bands. Grey and colour pictures may stand in for each other."""
@@ -117,6 +120,13 @@ class Scaling:
             f"{some([np.nanmin(pixels)])} to {some([np.nanmax(pixels)])}, where 8-bit images are "
             "expected. Give --range auto, or --range LO:HI with the values for black and white."
         )
+
+
+def inverted(pixels: np.ndarray) -> np.ndarray:
+    """The negative of the bands' mean, in every band."""
+    grey = 255 - pixels.mean(2, np.float32, keepdims=True)
+    grey = grey.round() if pixels.dtype == np.uint8 else grey
+    return grey.astype(pixels.dtype).repeat(pixels.shape[2], 2)
 
 
 def _compressed(values: np.ndarray) -> np.ndarray:

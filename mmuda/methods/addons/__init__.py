@@ -7,6 +7,7 @@ from mmuda.methods.addons.feature_distance import FeatureDistance
 from mmuda.methods.addons.fourier import FourierStyle, RobustEntropy
 from mmuda.methods.addons.masking import MaskedConsistency
 from mmuda.methods.addons.spectrum import SpectrumStyle
+from mmuda.methods.addons.weak_to_strong import WeakToStrong
 
 __all__ = [
     "AddOn",
@@ -17,4 +18,5 @@ __all__ = [
     "MaskedConsistency",
     "RobustEntropy",
     "SpectrumStyle",
+    "WeakToStrong",
 ]

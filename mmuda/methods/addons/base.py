@@ -1,13 +1,21 @@
 """What an add-on may do. Each overrides one or two of these."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from mmuda.losses import Term, weighted_cross_entropy
 from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
+from mmuda.models.feature_cache import digest
+from mmuda.seeding import derive_seed, seeded
+
+
+def alike_for(image: Tensor) -> AbstractContextManager:
+    """On a CPU, random draws inside it depend on `image` alone, so that its features are cached."""
+    return seeded(derive_seed(digest([image]))) if image.is_cpu else nullcontext()
 
 
 class AddOn(nn.Module):

@@ -1,13 +1,14 @@
 """Giving the source the target's brightness, contrast and sharpness. Not from a paper."""
 
 import random
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmuda.methods.addons.base import AddOn
+from mmuda.methods.addons.base import AddOn, alike_for
 from mmuda.methods.addons.distortion import pixel_bounds
 from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
@@ -19,25 +20,33 @@ class SpectrumStyle(AddOn):
     """With probability `chance`, a source image takes a target image's power in each half-octave.
 
     One gain serves a whole band, so the image keeps its content where swapping amplitudes rings.
+
+    Args:
+        repeatable: an image that comes again has the same luck, as a stream with `views` needs.
     """
 
     cost = 0
 
-    def __init__(self, chance: float = 0.5) -> None:
+    def __init__(self, chance: float = 0.5, repeatable: bool = False) -> None:
         super().__init__()
         if not 0 <= chance <= 1:
             raise ValueError(f"chance is a probability from 0 to 1, not {chance}")
+        self.repeatable = repeatable
         self.chance = self.new_images = chance
 
     def restyle(self, net: Network, source: LabelledBatch, target: Batch) -> LabelledBatch:
         styles = F.interpolate(target.images, source.images.shape[2:], mode="bilinear")
         images = [
             net.from_pixels(_matched(net.to_pixels(image), net.to_pixels(style)))
-            if random.random() < self.chance
+            if self._is_chosen(image)
             else image
             for image, style in zip(source.images, styles, strict=True)
         ]
         return replace(source, images=torch.stack(images))
+
+    def _is_chosen(self, image: Tensor) -> bool:
+        with alike_for(image) if self.repeatable else nullcontext():
+            return random.random() < self.chance
 
 
 def _matched(image: Tensor, style: Tensor) -> Tensor:

@@ -1,0 +1,75 @@
+"""How far the target is from the source, and how well a model does there, with no target label."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmuda.assessing.probe import Probe
+from mmuda.datasets.scenes import place_in_file
+from mmuda.evaluation.bootstrap import Tallies
+from mmuda.evaluation.confusion import foreground
+from mmuda.models.inference import predict_logits
+from mmuda.progress import tracked
+
+_SOURCE_IMAGES = {"segmentation": 6, "classification": 200}
+_SHRUNK = 0.7  # The second look is at a mirrored image with so much of each side.
+_MOST_FLAGGED = 10
+
+
+def estimate(probe: Probe) -> dict[str, Any]:
+    """The `estimate` of a verdict.
+
+    Returns:
+        distance: between the domains' mean features, in units of the features' spread.
+        stability: how steady the target's predictions are, as a fraction of the source's.
+        doubtful: the target images that are under half as steady as the source's, worst first.
+    """
+    source, target = probe.source.features, probe.target.features
+    spread = np.sqrt((source.var(0).sum() + target.var(0).sum()) / 2)
+    distance = np.linalg.norm(source.mean(0) - target.mean(0)) / max(spread, 1e-9)
+    usual, _ = _steadiness(probe, probe.data.source, _SOURCE_IMAGES[probe.trained.task])
+    overall, by_image = _steadiness(probe, probe.data.target)
+    chosen = probe.chosen(probe.data.target)
+    rows = [row for row in np.argsort(by_image) if by_image[row] < usual / 2][:_MOST_FLAGGED]
+    infos = (probe.data.target.get_data_info(chosen[row]) for row in rows)
+    return {
+        "distance": round(float(distance), 2),
+        "stability": round(min(overall / max(usual, 1e-9), 1), 2),
+        "doubtful": [info["img_path"] + place_in_file(info) for info in infos],
+    }
+
+
+def _steadiness(probe: Probe, dataset: Any, images: int | None = None) -> tuple[float, np.ndarray]:
+    """In percent, over all the images and for each.
+
+    A segmentor's is the IoU between its masks of an image and of a smaller mirror image. A
+    classifier's is the margin between its two highest probabilities.
+    """
+    if probe.trained.task == "classification":
+        samples = probe.target if images is None else probe.samples(dataset, images)
+        second, first = np.sort(samples.probabilities, 1)[:, -2:].T
+        return float(100 * (first - second).mean()), 100 * (first - second)
+    classes = probe.trained.classes
+    tallies = Tallies(_mask_pairs(probe, dataset, images), len(classes), foreground(classes))
+    return tallies.scores(probe.headline)[0], tallies.image_scores(probe.headline)
+
+
+@torch.no_grad()
+def _mask_pairs(probe: Probe, dataset: Any, images: int | None) -> Iterator[tuple[Any, Any]]:
+    model = probe.trained.model
+
+    def mask(inputs: Tensor, size: Any) -> Tensor:
+        return predict_logits(model, inputs, size).best_classes()[0].cpu()
+
+    for batch in tracked(
+        probe.batches(dataset, probe.chosen(dataset, images)), "Judging: stability"
+    ):
+        inputs = model.data_preprocessor(batch, False)["inputs"]
+        size = inputs.shape[2:]
+        smaller = [max(round(_SHRUNK * side), 16) for side in size]
+        mirrored = F.interpolate(inputs.flip(3), smaller, mode="bilinear", antialias=True)
+        yield mask(mirrored, size).flip(1).numpy().ravel(), mask(inputs, size).numpy().ravel()

@@ -1,0 +1,47 @@
+"""Weak-to-strong self-training (FixMatch; Sohn et al. 2020, https://arxiv.org/abs/2001.07685)."""
+
+from dataclasses import replace
+
+import torch
+
+from mmuda.datasets.varying import vary_intensity
+from mmuda.losses import IGNORE, Term, cross_entropy, soft_iou_loss
+from mmuda.methods.addons.base import AddOn, alike_for
+from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
+from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.output import Output
+from mmuda.registry import ADDONS
+
+
+@ADDONS.register_module()
+class WeakToStrong(AddOn):
+    """The student must give the teacher's labels of a target image whose intensities are varied.
+
+    Every pixel counts: a confidence threshold would drop most of a thin object.
+
+    Args:
+        iou_weight: of a soft IoU loss beside the cross-entropy, which keeps small classes alive.
+    """
+
+    tasks = ("segmentation",)
+    needs_labels = True
+    new_images = 1
+
+    def __init__(self, weight: float = 1.0, iou_weight: float = 0.25) -> None:
+        super().__init__(weight)
+        self.iou_weight = float(iou_weight)
+
+    def view(self, net: Network, source: LabelledBatch, target: WeightedBatch) -> Batch:
+        varied = []
+        for image in target.images:
+            with alike_for(image):
+                varied.append(net.from_pixels(vary_intensity(net.to_pixels(image))))
+        valid, labels = target.valid, target.labels
+        labels = labels if valid is None else torch.where(valid, labels, IGNORE)
+        return replace(target, images=torch.stack(varied), labels=labels)
+
+    def loss(self, output: Output, view: WeightedBatch) -> Term:
+        logits, labels = output.coarsely(view.labels)
+        overlap = len(logits) * soft_iou_loss(torch.stack(logits).mean(0), labels)
+        total = cross_entropy(logits, labels).mean + self.iou_weight * overlap
+        return self.weight * Term.of_batch(total, len(view))

@@ -1,0 +1,106 @@
+"""The default for one class on a background: its views, its look and its self-training."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import runs
+import tensorrt_support as tensorrt
+import torch
+from stand_ins import save
+
+import mmuda
+from mmuda import engine
+from mmuda.datasets.varying import vary_intensity
+from mmuda.deploying import Trained
+from mmuda.models import DINOv2
+from mmuda.reading.images import read_image
+
+TINY = {"model.backbone.width": 64, "model.backbone.depth": 1, "model.neck.in_channels": 64}
+TINY |= {"train_dataloader.views": 16}
+
+
+def blobs(seed, bright):
+    rng, (y, x) = np.random.default_rng(seed), np.mgrid[:64, :64]
+    mask = np.zeros((64, 64), bool)
+    for row, column in rng.integers(64, size=(4, 2)):
+        mask |= np.hypot(y - row, x - column) < 7
+    grey = rng.normal(40, 5, mask.shape) + 160 * mask
+    return (grey if bright else 255 - grey).clip(0, 255), mask
+
+
+def fields(bright_target):
+    Path("classes.txt").write_text("background\nblob")
+    for offset, role in enumerate(("source", "target", "val")):
+        for number in range(6):
+            image, mask = blobs(10 * offset + number, bright_target or role == "source")
+            save(Path(role, f"{number}.png"), image)
+            save(Path(f"{role} masks", f"{number}.png"), mask)
+    masks = dict(source_masks="source masks", val_masks="val masks", classes="classes.txt")
+    return dict(source="source", target="target", val="val", **masks)
+
+
+def adapt(bright_target, **options):
+    options |= dict(pretrained="none", size=(64, 64), cfg_options=TINY)
+    return mmuda.adapt(out="run", **fields(bright_target), **options)
+
+
+def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that():
+    results = adapt(bright_target=False, iters=120)
+    plan, gain = json.loads(Path("run/plan.json").read_text()), results["verdict"]["gain"]
+    assert (plan["backbone"], plan["input_spec"]["scaling"]["inverts"]) == ("dinov2-s-native", True)
+    assert plan["reasons"]["look"] in Path("run/report.html").read_text("utf-8").replace(
+        "&#x27;", "'"
+    )
+    assert gain["source_only"] < 30 < 70 < gain["adapted"]
+    assert not Trained("run/source_only").input_spec.scaling.inverts
+    assert "teacher.model.backbone.pos_embed" not in Trained("run").method_state
+
+    image, truth = read_image("val/0.png"), blobs(20, False)[1]
+    assert (mmuda.load("run")(image) == truth).mean() > 0.94
+    mmuda.export("run", "model.onnx")
+    assert not tensorrt.unsupported("model.onnx")
+    (labels,), _ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
+    assert (labels == mmuda.load("run")(image)).mean() > 0.999
+
+    assert mmuda.judge("run/source_only", "val", "val masks")["verdict"]["status"] == "unusable"
+
+
+def test_a_target_of_the_same_look_is_left_as_it_is():
+    plan = adapt(bright_target=True, plan_only=True)
+    assert (
+        not plan["input_spec"]["scaling"]["inverts"] and "not inverted" in plan["reasons"]["look"]
+    )
+
+
+def test_views_recur_so_the_backbone_sees_each_only_a_few_times(monkeypatch):
+    passes, frozen_pass = [], DINOv2._frozen_pass
+
+    def counting(backbone, images, grid):
+        passes.append(len(images.unique(dim=0)))
+        return frozen_pass(backbone, images, grid)
+
+    adapt(bright_target=True, iters=4, baseline=False)
+    (config,) = Path("run").glob("*.py")
+    options = {"val_dataloader": None, "train_cfg.stage2.guard": None}
+    monkeypatch.setattr(DINOv2, "_frozen_pass", counting)
+    for bars in (True, False):
+        passes.clear()
+        engine.train(
+            config, work_dir=str(bars), iters=48, cfg_options=options | {"progress_bars": bars}
+        )
+        assert 3 * 16 < sum(passes) < 4 * 16, (
+            "the source, some of it restyled, and two of the target"
+        )
+    assert runs.same(runs.weights(Path("True"), 48), runs.weights(Path("False"), 48))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_varied_intensities_keep_hues_and_which_side_is_brighter(seed):
+    pixels = torch.tensor([[0.2, 0.9], [0.1, 0.5], [0.05, 0.2]]).repeat_interleave(40, 1)
+    with mmuda.seeding.seeded(seed):
+        varied = vary_intensity(pixels[:, None].expand(3, 40, 80))
+    dark, bright = varied[..., :30].mean((1, 2)), varied[..., 50:].mean((1, 2))
+    assert dark.mean() < bright.mean() and bright[0] > bright[1] > bright[2]

@@ -1,0 +1,85 @@
+"""Score `mmuda adapt` with no flags on shifts between domains, and print a table.
+
+ROOT holds `<field>/classes.txt` and `<field>/<domain>/{train,val}/{images,labels}`. A run that has
+finished is not repeated, and one that was stopped goes on.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+import mmuda
+from mmuda.process import tune_process
+from mmuda.tables import markdown_table
+
+
+def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dict[str, Any]:
+    """The run's results, with the `seconds` that it took."""
+    timed = out / "seconds.json"
+    if not timed.is_file():
+        began = time.monotonic()
+        mmuda.adapt(
+            field / source / "train/images",
+            field / target / "train/images",
+            out,
+            source_masks=field / source / "train/labels",
+            classes=field / "classes.txt",
+            val=field / target / "val/images",
+            val_masks=field / target / "val/labels",
+            resume=True,
+            **options,
+        )
+        timed.write_text(json.dumps(time.monotonic() - began))
+    return json.loads((out / "results.json").read_bytes()) | {
+        "seconds": json.loads(timed.read_text())
+    }
+
+
+def shown(scores: list[float]) -> str:
+    return f"{mean(scores):.1f}" + (f" ± {stdev(scores):.1f}" if len(scores) > 1 else "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("root", type=Path, metavar="ROOT")
+    add("shifts", nargs="+", metavar="FIELD:SOURCE:TARGET")
+    add("--seeds", nargs="+", type=int, default=[0])
+    add("--ignore", type=int, action="append", default=[])
+    add("--oracle", action="store_true", help="also train the recipe on the target's labels")
+    add("--work-dir", type=Path, default=Path("work_dirs/shifts"))
+    options = parser.parse_args()
+    rows = []
+    for shift in options.shifts:
+        name, source, target = shift.split(":")
+        runs, oracles = [], []
+        for seed in options.seeds:
+            field, shared = options.root / name, dict(seed=seed, ignore=options.ignore)
+            folder = options.work_dir / name / f"seed{seed}"
+            runs.append(run(field, source, target, folder / f"{source}-to-{target}", **shared))
+            if options.oracle:
+                oracle = run(field, target, target, folder / target, method="source_only", **shared)
+                oracles.append(oracle["metrics"][oracle["headline"]])
+        gains = [results["verdict"]["gain"] for results in runs]
+        rows.append(
+            [
+                f"{name}, {source}→{target}",
+                *(shown([gain[model] for gain in gains]) for model in ("source_only", "adapted")),
+                shown(oracles) if oracles else "",
+                ", ".join(results["verdict"]["status"] for results in runs),
+                shown([results["seconds"] / 60 for results in runs]),
+            ]
+        )
+    print(
+        markdown_table(
+            ["Shift", "Source-only", "Default", "Target labels", "Verdict", "Minutes"], rows
+        )
+    )
+
+
+if __name__ == "__main__":
+    tune_process()
+    main()
