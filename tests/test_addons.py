@@ -147,11 +147,11 @@ def test_the_warm_up_is_daformers():
 
 
 def rare_stream(root, scale, crop=None, **settings):
-    """Road everywhere; a car in the second image, and too little of a bus in the third."""
+    """Road everywhere; a car in the second image, and too little of one in the third."""
     for number in range(3):
         ids = np.zeros((40, 40), np.uint8)
         ids[:8, :8] = 13 if number == 1 else 0
-        ids[-1, -2:] = 15 if number == 2 else 0
+        ids[-1, -2:] = 13 if number == 2 else 0
         ids[20:24] = 255
         ids = ids.repeat(scale, 0).repeat(scale, 1)
         stand_ins.save(root / f"gta5/images/{number}.png", np.dstack([ids] * 3))
@@ -168,7 +168,7 @@ def rare_stream(root, scale, crop=None, **settings):
 @pytest.mark.parametrize("scale", [1, 8])
 def test_rare_classes_are_drawn_by_the_formula_at_any_image_size(tmp_path, scale):
     sampler = rare_stream(tmp_path, scale, temperature=1).sampler
-    shares = np.array([3 * 1440 - 66, 64]) / (3 * 1440)
+    shares = np.array([3 * 1440 - 66, 66]) / (3 * 1440)
     road, car = np.exp(1 - shares) / np.exp(1 - shares).sum()
     drawn = np.bincount([sampler.index_at(position) for position in range(4000)]) / 4000
     assert drawn == pytest.approx([road / 3, road / 3 + car, road / 3], abs=0.02)

@@ -205,6 +205,18 @@ def test_folders_that_are_no_classes(names, message):
     assert [message in problem for problem in problems] == [True] * bool(message)
 
 
+@pytest.mark.parametrize(
+    ("name", "cure"),
+    [("a.json", "labelme2coco"), ("task-1-annotation-1-by-1-tag-b-0.png", "Brush labels to COCO")],
+)
+def test_a_labelling_tools_own_files_are_recognised(name, cure):
+    Path("classes.txt").write_text("a\nb")
+    photo(Path("images/a.png"))
+    save(Path("masks/x.png"), np.tri(16)).rename(Path("masks", name))
+    findings = check(source="images", source_masks="masks", classes="classes.txt", target="images")
+    assert [cure in problem for problem in findings.problems] == [True]
+
+
 def test_an_unreadable_folder_is_named_and_a_looping_link_is_not_followed(monkeypatch):
     photo(Path("data/cat/a.png"))
     Path("data/cat/back").symlink_to(Path("data").resolve())

@@ -79,7 +79,8 @@ def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
         steps.append(dict(type="CropNearClass", crop_size=views.crop))
     if views.count and labelled:
         steps.append(dict(type="VaryIntensity"))
-    return [_LOAD, *[dict(type="LoadMask")] * labelled, *steps, _FLIP, dict(type="PackSegInputs")]
+    mask: list[dict] = [dict(type="LoadMask")] * labelled
+    return [_LOAD, *mask, *steps, _FLIP, dict(type="PackSegInputs")]
 
 
 def _test_pipeline(plan: Plan) -> list[dict]:

@@ -14,7 +14,13 @@ from mmuda.errors import UserError, some
 from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
 from mmuda.reading.classes_file import ClassList, is_coco, read_classes
 from mmuda.reading.list_files import Entry, read_list
-from mmuda.reading.mask_sets import MaskSet, class_list, find_masks, images_beside
+from mmuda.reading.mask_sets import (
+    MaskSet,
+    class_list,
+    cure_for_unmasked,
+    find_masks,
+    images_beside,
+)
 from mmuda.reading.names import label_key
 from mmuda.reading.pairing import masks_among
 from mmuda.reading.palettes import palette_for
@@ -116,9 +122,7 @@ class MaskFolders(BaseSegDataset):
             raise UserError(f"The pipeline of {self._folder} loads masks. Give it `masks`.")
         rules = (self._ignore, self._pattern, self._threshold)
         found = self._found = find_masks(self._folder, images, self._place, self._classes, *rules)
-        cure = "Add one of the same relative path and name, or remove the image."
-        if found.spare and self._place.is_dir():
-            cure += f" For names such as {found.spare[0].name}, give --mask-pattern."
+        cure = cure_for_unmasked(self._place, found)
         self.problems = [f"In {self._folder}, {line}" for line in found.conflicts] + [
             f"{self._folder / image} has no mask in {self._place}. {cure}"
             for image in found.unmasked

@@ -68,9 +68,8 @@ class Stage:
         if views is not None:
             require_count("train_dataloader.views", views)
         for role in self._stream_names(loader_cfg):
-            seed = derive_seed(
-                run_seed if views else self.seed, role
-            )  # All stages share the views.
+            # All stages share the views.
+            seed = derive_seed(run_seed if views else self.seed, role)
             stream = build_stream(role, loader_cfg[role], augments.get(role) or (), seed)
             self.streams[role] = RecurringStream(stream, views, self.seed) if views else stream
         self.views: int | None = views

@@ -1,5 +1,6 @@
 """A user's masks, in a folder or a COCO file, paired with the files that they belong to."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,6 +46,25 @@ class MaskSet:
     spare: list[Path]  # masks of no image
     conflicts: list[str]
     notes: list[str] = field(default_factory=list)  # what `check` warns of
+
+
+def cure_for_unmasked(place: Path, found: MaskSet) -> str:
+    """What to do about images with no mask, going by the files that are in `place` instead."""
+    to_coco = "and give that COCO file as the masks."
+    if any((place / image).with_suffix(".json").is_file() for image in found.unmasked):
+        return (
+            "The folder has a JSON file for each image, as LabelMe writes. Convert them with "
+            f"LabelMe's labelme2coco.py, {to_coco}"
+        )
+    if any(re.match(r"task-\d+-annotation-", mask.name) for mask in found.spare):
+        return (
+            "The folder has Label Studio's file for each label, which does not name its image. "
+            f'Export again as "Brush labels to COCO", {to_coco}'
+        )
+    cure = "Add one of the same relative path and name, or remove the image."
+    if found.spare and place.is_dir():
+        cure += f" For names such as {found.spare[0].name}, give --mask-pattern."
+    return cure
 
 
 def class_list(classes: Path | None, masks: Path, ignore: Sequence[int] = ()) -> ClassList:
