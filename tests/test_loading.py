@@ -58,7 +58,14 @@ def test_mmsegmentations_checkpoint_gives_starting_weights(root, stock):
     started = weights(runs.train(root, cfg, FROZEN, pretrained=file))
     assert all(started[key].equal(theirs[key]) for key in theirs if key.startswith("backbone."))
     whole = weights(runs.train(root, cfg, FROZEN | {"load_from": str(file)}))
-    assert all(whole[key].equal(theirs[key.replace("second_", "decode_")]) for key in whole)
+    for key, value in whole.items():
+        if key.endswith("weight") and not value.equal(theirs[key.replace("second_", "decode_")]):
+            # BCDM needs distinct heads, so their last layers get equal and opposite noise.
+            name = key.partition("_head.")[2]
+            mean = (whole[f"decode_head.{name}"] + whole[f"second_head.{name}"]) / 2
+            torch.testing.assert_close(mean, theirs[f"decode_head.{name}"])
+        else:
+            assert value.equal(theirs[key.replace("second_", "decode_")])
     assert engine.test(cfg, file)["metrics"]["mIoU"] > 0
 
 

@@ -68,6 +68,8 @@ def guarded(name, scope=None, *more, **named):
     return real(name, scope, *more, **named)
 
 builtins.__import__ = guarded
+import multiprocessing.resource_tracker as tracker
+tracker._HAVE_SIGMASK = False  # Python has looked for the function already.
 del signal.sigwaitinfo, signal.pthread_sigmask, signal.SIGKILL, signal.SIGHUP, os.killpg
 for module in pkgutil.walk_packages(mmuda.__path__, "mmuda."):
     if not module.name.startswith(("mmuda.__", "mmuda.configs")):

@@ -79,13 +79,14 @@ def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
         steps.append(dict(type="CropNearClass", crop_size=views.crop))
     if views.count and labelled:
         steps.append(dict(type="VaryIntensity"))
-    mask: list[dict] = [dict(type="LoadMask")] * labelled
+    mask = [dict(type="LoadMask")] * labelled
     return [_LOAD, *mask, *steps, _FLIP, dict(type="PackSegInputs")]
 
 
 def _test_pipeline(plan: Plan) -> list[dict]:
     """Masks are loaded after resizing, so that they are scored at their own size."""
     spec = plan.input_spec
+    last: list[dict]
     if plan.task == "classification":
         last = [dict(type="LoadLabel"), dict(type="PackImage", ten_crop=spec.crop)]
     else:

@@ -13,7 +13,7 @@ import matplotlib
 from mmuda.analysis import figures, history
 from mmuda.analysis.gallery import gallery
 from mmuda.analysis.page import Html, page, picture, table, tag
-from mmuda.assessing import estimate, explain, judge
+from mmuda.assessing import explain, judge
 from mmuda.assessing.probe import Probe
 from mmuda.deploying.run_data import RunData
 from mmuda.devices import on_device
@@ -106,8 +106,11 @@ def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
     adapted = next((name for name in probes if name not in baselines), next(iter(probes)))
     baseline = next((name for name in baselines if name != adapted), None)
     if verdict is None:
-        main, guard = probes[adapted], _results(probes[adapted]).get("guard")
-        verdict = judge(main, probes[baseline] if baseline else None, guard, estimate(main))
+        main, results = probes[adapted], _results(probes[adapted])
+        estimate = (results.get("verdict") or {}).get("estimate")
+        verdict = judge(
+            main, probes[baseline] if baseline else None, results.get("guard"), estimate
+        )
     yield _verdict(verdict, f"{adapted} against {baseline or 'no source-only run'}")
 
     probes = {name: probes[name] for name in (*baselines, *probes)}
