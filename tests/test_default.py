@@ -1,6 +1,9 @@
 """The default for one class on a background: its views, its look and its self-training."""
 
 import json
+import runpy
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +12,12 @@ import pytest
 import runs
 import tensorrt_support as tensorrt
 import torch
+from PIL import Image
 from stand_ins import save
 
 import mmuda
 from mmuda import engine
+from mmuda.analysis import gallery
 from mmuda.datasets.varying import vary_intensity
 from mmuda.deploying import Trained
 from mmuda.models import DINOv2
@@ -47,8 +52,18 @@ def adapt(bright_target, **options):
     return mmuda.adapt(out="run", **fields(bright_target), **options)
 
 
-def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that():
+def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that(monkeypatch):
+    shown, predict = defaultdict(list), gallery._predict
+
+    def recording(probe, dataset, index):
+        maps = predict(probe, dataset, index)
+        shown[probe.trained.meta["method"]].append(maps[1])
+        return maps
+
+    monkeypatch.setattr(gallery, "_predict", recording)
     results = adapt(bright_target=False, iters=120)
+    before, after = np.array(shown["source_only"]), np.array(shown["default"])
+    assert (before & after).sum() < 0.4 * (before | after).sum(), "the baseline sees no inversion"
     plan, gain = json.loads(Path("run/plan.json").read_text()), results["verdict"]["gain"]
     assert (plan["backbone"], plan["input_spec"]["scaling"]["inverts"]) == ("dinov2-s-native", True)
     assert plan["reasons"]["look"] in Path("run/report.html").read_text("utf-8").replace(
@@ -73,6 +88,20 @@ def test_a_target_of_the_same_look_is_left_as_it_is():
     assert (
         not plan["input_spec"]["scaling"]["inverts"] and "not inverted" in plan["reasons"]["look"]
     )
+
+
+def test_the_example_goes_from_folders_to_a_picture(monkeypatch):
+    fields(bright_target=True)
+    monkeypatch.setattr(mmuda, "adapt", partial(mmuda.adapt, size=(64, 64), cfg_options=TINY))
+    options = ["--out", "run", "--iters", "2", "--pretrained", "none"]
+    monkeypatch.setattr(
+        "sys.argv", ["", "source", "source masks", "classes.txt", "target", *options]
+    )
+    runpy.run_path(
+        Path(__file__).parents[1] / "examples/folders_to_picture.py", run_name="__main__"
+    )
+    corner = np.asarray(Image.open("run/before_and_after.png"))[256:, :256]
+    assert (corner == mmuda.load("run").overlay("target/0.png").resize((256, 256))).all()
 
 
 def test_views_recur_so_the_backbone_sees_each_only_a_few_times(monkeypatch):

@@ -119,8 +119,10 @@ def test_each_of_four_images_is_scored_once(root, ranks):
     arguments = (jobs.config_file(cfg), folder, "--work-dir", "scored", "--out", "shared")
     jobs.Job("test", *arguments, ranks=ranks).ends()
     assert jobs.results("scored")["metrics"] == jobs.results(folder)["metrics"]
-    masks = [{p.name: p.read_bytes() for p in Path(out).iterdir()} for out in ("alone", "shared")]
-    assert masks[0] == masks[1]
+    masks = [
+        {p.name: p.read_bytes() for p in Path(out).glob("*.png")} for out in ("alone", "shared")
+    ]
+    assert masks[0] == masks[1] and len(masks[0]) == 4
 
 
 def test_a_classifiers_predictions_are_gathered_in_order(root):

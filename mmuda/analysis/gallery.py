@@ -32,26 +32,28 @@ def gallery(probes: Mapping[str, Probe], adapted: str) -> list[Html]:
         ranked = len(val) if val is data.val else _RANKED_REGIONS
         scores = main.tallies(val, ranked).image_scores(main.headline)
         worst = np.array(main.chosen(val, ranked))[np.argsort(scores, kind="stable")[:count]]
-        groups.append(("The worst labelled images", val, worst.tolist()))
+        groups.append(("The worst labelled images", "val_regions", worst.tolist()))
     chosen = np.array(main.chosen(data.target))
     doubt = entr(main.target.probabilities).sum(1).reshape(len(chosen), -1).mean(1)
     unsure = chosen[np.argsort(-doubt, kind="stable")[:count]].tolist()
     others = [index for index in main.chosen(data.target, count) if index not in unsure]
     groups += [
-        ("The least certain images", data.target, unsure),
-        ("Other images", data.target, others),
+        ("The least certain images", "target", unsure),
+        ("Other images", "target", others),
     ]
     parts = []
-    for title, dataset, indices in groups:
-        header = ["image", *["truth"] * (dataset is val), *probes, "uncertainty"]
-        if rows := [_row(probes, adapted, dataset, index) for index in indices]:
+    for title, role, indices in groups:
+        header = ["image", *["truth"] * (role != "target"), *probes, "uncertainty"]
+        if rows := [_row(probes, adapted, role, index) for index in indices]:
             parts += [tag("h3", title), table(header, rows)]
     return [*parts, _legend(main)] if segments else parts
 
 
 @torch.no_grad()
-def _row(probes: Mapping[str, Probe], adapted: str, dataset: Any, index: int) -> list[object]:
-    trained, info = probes[adapted].trained, dataset.get_data_info(index)
+def _row(probes: Mapping[str, Probe], adapted: str, role: str, index: int) -> list[object]:
+    # Each run reads the image in its own way: one may invert it, and another not.
+    datasets = {run: getattr(probe.data, role) for run, probe in probes.items()}
+    trained, info = probes[adapted].trained, datasets[adapted].get_data_info(index)
     segments, image, name = trained.task == "segmentation", picture_of(info), short_name(info)
     width = _WIDTH if segments else 96
     size = (2 * width, max(2 * width * image.shape[0] // image.shape[1], 1))
@@ -66,7 +68,7 @@ def _row(probes: Mapping[str, Probe], adapted: str, dataset: Any, index: int) ->
         row.append(painted(read_labels(info), "truth"))
     elif "listed_label" in info:
         row.append(trained.classes[info["listed_label"]])
-    seen = {run: _predict(probe, dataset, index) for run, probe in probes.items()}
+    seen = {run: _predict(probe, datasets[run], index) for run, probe in probes.items()}
     for run, (confidence, best, _) in seen.items():
         shown = f"{trained.classes[best.flat[0]]} ({confidence.flat[0]:.0%})"
         row.append(painted(best.astype(np.uint8), run) if segments else shown)

@@ -1,6 +1,7 @@
 """Running what a sweep has not done yet."""
 
 import pickle
+import re
 import subprocess
 import sys
 import time
@@ -25,6 +26,8 @@ from mmuda.sweeping.selecting import select_runs
 from mmuda.sweeping.summary import Outcome, Row, summarise
 from mmuda.sweeping.table import write_tables
 
+# With some versions of torch, a compiled dependency prints this as Python exits.
+_LEAK_REPORT = re.compile(r"^nanobind: leaked.*?refleaks\.html$", re.DOTALL | re.MULTILINE)
 _OUTPUT = "output.log"
 
 
@@ -120,7 +123,8 @@ def _bring_up_to_date(run: Run, folder: RunFolder, device: str | None) -> str | 
     if results := folder.results:
         print(f"done in {results['minutes']:.1f} min", flush=True)
         return None
-    last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    printed = _LEAK_REPORT.sub("", log.read_text(errors="replace"))
+    last_line = printed.strip().rpartition("\n")[2]
     error = f"exit status {status}; {log} ends: {last_line}"
     folder.record(error)
     return error
