@@ -1,5 +1,6 @@
 import os
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import jobs
@@ -8,6 +9,7 @@ import pytest
 import stand_ins
 import torch
 
+from mmuda.analysis import figures
 from mmuda.datasets.demo_scenes import write_scenes
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -26,16 +28,13 @@ def _own_folders(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _lay_configs_out_once(monkeypatch):
-    """mmengine formats a run's config four times, which takes longer than a tiny run."""
-    format_code, known = mmengine.config.config.FormatCode, {}
+def _skip_slow_polish(monkeypatch):
+    """Laying a config out and refining t-SNE each take longer than a tiny run.
 
-    def remembered(text, **style):
-        if text not in known:
-            known[text] = format_code(text, **style)
-        return known[text]
-
-    monkeypatch.setattr(mmengine.config.config, "FormatCode", remembered)
+    The tests that start a process of their own do both in full.
+    """
+    monkeypatch.setattr(mmengine.config.config, "FormatCode", lambda text, **_: (text, False))
+    monkeypatch.setattr(figures, "TSNE", partial(figures.TSNE, max_iter=250))
 
 
 @pytest.fixture(autouse=True)
