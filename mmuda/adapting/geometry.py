@@ -17,6 +17,7 @@ from mmuda.reading.raster import MAX_PIXELS
 
 _MOST_ENLARGED = 2
 _ENLARGED, _LEAST_SIDE = 1.5, 384  # for views; an object must span a few patches of 16 pixels
+_LARGE = 0.25  # an object's width over the image's side
 _LEAST_SHRINKING = 1.5  # Up to this, tiles would gain too little.
 _THINNEST = 3.5  # pixels; the resizing networks predict about one cell in so many
 _WINDOW, _CROP, _REGION = (384, 384), (224, 224), 512
@@ -47,6 +48,14 @@ def thin_classes(profile: DataProfile, shrinking: float) -> list[str]:
     shares, thickness = source.shares or {}, source.thickness or {}
     common = max(thickness, key=shares.__getitem__, default=None)
     return [n for n, pixels in thickness.items() if n != common and pixels / shrinking < _THINNEST]
+
+
+def has_large_objects(profile: DataProfile) -> bool:
+    """Whether the rarest class's objects span so much of an image that crops would cut them."""
+    source = profile.domains["source"]
+    shares, thickness = source.shares or {}, source.thickness or {}
+    rarest = min(thickness, key=shares.__getitem__, default=None)
+    return rarest is not None and 2 * thickness[rarest] >= _LARGE * source.side
 
 
 def tiled(recipe: Recipe, tile: tuple[int, int] | None, reason: str) -> Geometry:

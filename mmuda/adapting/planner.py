@@ -94,6 +94,7 @@ def _pick_backbone(
         return "r18", why_tiles, f"It is {choices.start.name}, as --model says."
     name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
     finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
+    finds_objects = finds_objects and not geometry.has_large_objects(profile)
     if finds_objects and not choices.backbone:
         name = "dinov2-s-native"
     if profile.channels > 3 and not choices.backbone:
