@@ -89,7 +89,8 @@ def probe(on_target, on_source=LABELS, labelled=False):
 
     target = Images(on_target)
     return SimpleNamespace(
-        trained=SimpleNamespace(task="classification", classes="abc", stored={}.get),
+        trained=SimpleNamespace(task="classification", classes="abc"),
+        headline="accuracy",
         data=SimpleNamespace(target=target, val=labelled and target, held_out=Images(on_source)),
         target=samples(on_target),
         source=samples(LABELS),

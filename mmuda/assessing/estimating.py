@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda.assessing.probe import Probe
-from mmuda.datasets.scenes import place_in_file
+from mmuda.datasets.scenes import full_name
 from mmuda.evaluation.bootstrap import Tallies
 from mmuda.evaluation.confusion import foreground
 from mmuda.models.inference import predict_logits
@@ -39,7 +39,7 @@ def estimate(probe: Probe) -> dict[str, Any]:
     return {
         "distance": round(float(distance), 2),
         "stability": round(min(overall / max(usual, 1e-9), 1), 2),
-        "doubtful": [info["img_path"] + place_in_file(info) for info in infos],
+        "doubtful": [full_name(info) for info in infos],
     }
 
 

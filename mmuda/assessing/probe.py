@@ -39,13 +39,6 @@ class Samples:
         return self.probabilities.argmax(1)
 
 
-def headline_of(trained: Trained) -> str:
-    """The metric that a verdict is about."""
-    if trained.task == "segmentation":
-        return headline_for(trained.classes)
-    return (trained.stored("val_evaluator") or {}).get("headline", "accuracy")
-
-
 class Probe:
     """Every model of one task is asked about the same images, and the same places in them."""
 
@@ -56,7 +49,10 @@ class Probe:
 
     @property
     def headline(self) -> str:
-        return headline_of(self.trained)
+        """The metric that a verdict is about."""
+        if self._segments:
+            return headline_for(self.trained.classes)
+        return (self.trained.stored("val_evaluator") or {}).get("headline", "accuracy")
 
     @cached_property
     def target(self) -> Samples:

@@ -8,13 +8,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
-from mmuda.assessing.probe import Probe, Samples, headline_of
-from mmuda.datasets.scenes import place_in_file
+from mmuda.assessing.probe import Probe, Samples
+from mmuda.datasets.scenes import full_name
 from mmuda.errors import some
 from mmuda.evaluation.bootstrap import paired_gain
 
 _TO_LABEL = 20
 _CANDIDATES = {"segmentation": 100, "classification": 1000}
+_SCORED_SOURCE = {"segmentation": 8, "classification": 83}  # images, if none is held out
 _LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
 _SOURCE_DROP = 2  # points
@@ -32,10 +33,10 @@ def judge(
     Args:
         estimate: what `mmuda.assessing.estimate` gives for `adapted`.
     """
-    metric, val = headline_of(adapted.trained), adapted.data.val
+    metric, val = adapted.headline, adapted.data.val
     warnings = list(_warnings(adapted, baseline, guard))
     verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
-    on_source = verdict["source_score"] = _source_score(adapted, metric)
+    on_source = verdict["source_score"] = _source_score(adapted)
     if estimate:
         verdict["estimate"] = {**estimate, "score": estimate["stability"] * on_source}
     is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
@@ -63,11 +64,12 @@ def judge(
     return verdict
 
 
-def _source_score(probe: Probe, metric: str) -> float:
+def _source_score(probe: Probe) -> float:
     """On the held-out images or, if the source was too small to have any, on some others."""
     if held_out := probe.data.held_out:
-        return probe.tallies(held_out).scores(metric)[0]
-    return probe.tallies(probe.data.source, _CANDIDATES[probe.trained.task] // 12).scores(metric)[0]
+        return probe.tallies(held_out).scores(probe.headline)[0]
+    tallies = probe.tallies(probe.data.source, _SCORED_SOURCE[probe.trained.task])
+    return tallies.scores(probe.headline)[0]
 
 
 def explain(verdict: Mapping[str, Any]) -> list[str]:
@@ -110,12 +112,12 @@ def varied_images(probe: Probe) -> list[str]:
         means = features.reshape(len(chosen), -1, features.shape[1]).mean(1)
         distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
         chosen = [chosen[row] for row in linear_sum_assignment(distances)[0]]
-    return [info["img_path"] + place_in_file(info) for info in map(target.get_data_info, chosen)]
+    return [full_name(target.get_data_info(index)) for index in chosen]
 
 
 def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:
     before, after = (probe.tallies(getattr(probe.data, data)) for probe in (baseline, adapted))
-    return paired_gain(before, after, headline_of(adapted.trained), adapted.trained.classes)
+    return paired_gain(before, after, adapted.headline, adapted.trained.classes)
 
 
 def _warnings(

@@ -84,7 +84,7 @@ def picture_of(info: Mapping[str, Any]) -> np.ndarray:
     return as_picture(read_sample(info)[0])
 
 
-def place_in_file(info: Mapping[str, Any]) -> str:
+def _place_in_file(info: Mapping[str, Any]) -> str:
     """Such as ` (page 3)`, to follow a path. It is empty if the sample is the whole file."""
     if "page" not in info:
         return ""
@@ -97,5 +97,9 @@ def place_in_file(info: Mapping[str, Any]) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
+def full_name(info: Mapping[str, Any]) -> str:
+    return info["img_path"] + _place_in_file(info)
+
+
 def short_name(info: Mapping[str, Any]) -> str:
-    return as_text(Path(info["img_path"]).name) + place_in_file(info)
+    return as_text(Path(info["img_path"]).name) + _place_in_file(info)
