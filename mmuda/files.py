@@ -118,6 +118,11 @@ def explaining_full_disk(place: StrPath) -> Iterator[None]:
         ) from error
 
 
+def cache_folder() -> Path:
+    """For what can be computed again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmuda")
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as scratch:
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)

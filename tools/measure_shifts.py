@@ -12,7 +12,11 @@ from statistics import mean, stdev
 from typing import Any
 
 import mmuda
+from mmuda.assessing.probe import Probe
+from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
+from mmuda.storage.results import BASELINE
+from mmuda.storage.trained import Trained
 from mmuda.tables import markdown_table
 
 
@@ -38,6 +42,14 @@ def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dic
     }
 
 
+def with_target_labels(forward: Path, reverse: Path) -> float:
+    """The score of the source-only model of the opposite shift, which learnt this one's target."""
+    with sharing_features(keep=True):
+        probe = Probe(Trained(forward / BASELINE, cached=True))
+        probe.trained.model.load_state_dict(Trained(reverse / BASELINE).model.state_dict())
+        return probe.tallies(probe.data.val).scores(probe.headline)[0]
+
+
 def shown(scores: list[float]) -> str:
     return f"{mean(scores):.1f}" + (f" ± {stdev(scores):.1f}" if len(scores) > 1 else "")
 
@@ -49,7 +61,7 @@ def main() -> None:
     add("shifts", nargs="+", metavar="FIELD:SOURCE:TARGET")
     add("--seeds", nargs="+", type=int, default=[0])
     add("--ignore", type=int, action="append", default=[])
-    add("--oracle", action="store_true", help="also train the recipe on the target's labels")
+    add("--oracle", action="store_true", help="also score the recipe on the target's labels")
     add("--work-dir", type=Path, default=Path("work_dirs/shifts"))
     options = parser.parse_args()
     rows = []
@@ -59,10 +71,11 @@ def main() -> None:
         for seed in options.seeds:
             field, shared = options.root / name, dict(seed=seed, ignore=options.ignore)
             folder = options.work_dir / name / f"seed{seed}"
-            runs.append(run(field, source, target, folder / f"{source}-to-{target}", **shared))
+            forward, reverse = folder / f"{source}-to-{target}", folder / f"{target}-to-{source}"
+            runs.append(run(field, source, target, forward, **shared))
             if options.oracle:
-                oracle = run(field, target, target, folder / target, method="source_only", **shared)
-                oracles.append(oracle["metrics"][oracle["headline"]])
+                run(field, target, source, reverse, **shared)
+                oracles.append(with_target_labels(forward, reverse))
         gains = [results["verdict"]["gain"] for results in runs]
         rows.append(
             [

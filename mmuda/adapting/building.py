@@ -7,7 +7,7 @@ from typing import Any
 from mmengine import Config
 
 from mmuda.adapting.plan import Plan, Stream
-from mmuda.datasets.configs import scoring_loader
+from mmuda.datasets.configs import dataset_configs, scoring_loader
 from mmuda.engine.config import configs_folder, load_config
 from mmuda.storage.input_spec import InputSpec
 
@@ -15,6 +15,7 @@ _LOAD = dict(type="LoadImage")
 _FLIP: dict[str, Any] = dict(type="RandomFlip", prob=0.5)
 _META = ("img_path", "seg_map_path", "page", "ori_shape", "img_shape", "flip", "flip_direction")
 _TEN_CROP_FRACTION = 0.875
+_TTA_ZOOMS = (0.75, 1, 1.25)
 
 
 def build_config(plan: Plan) -> Config:
@@ -49,7 +50,25 @@ def build_config(plan: Plan) -> Config:
         image_sides=spec.image_sides,
         **plan.starting,
     )
+    if plan.searches_zoom:
+        settings["zoom_search"] = dict(size=spec.size, chosen=None)
     return named_config(settings, plan.name)
+
+
+def with_target_size(settings: Mapping[str, Any], size: Sequence[int]) -> dict[str, Any]:
+    """A copy of a config with fixed views, whose target is resized to this height and width."""
+    changed = copy.deepcopy(dict(settings))
+    loaders = [changed["train_dataloader"].get(role) for role in ("target", "labelled_target")]
+    loaders += [changed.get("val_dataloader"), changed.get("test_dataloader")]
+    pipelines = [dataset["pipeline"] for loader in loaders for dataset in dataset_configs(loader)]
+    for step in (step for steps in (*pipelines, changed["test_pipeline"]) for step in steps):
+        if step["type"] == "RandomZoom":
+            step["size"] = tuple(size)
+        elif step["type"] == "Resize":
+            step["scale"] = tuple(size[::-1])
+    for step, zoom in zip(changed["tta_pipeline"][1]["transforms"][0], _TTA_ZOOMS, strict=True):
+        step["scale"] = tuple(round(zoom * side) for side in size[::-1])
+    return changed
 
 
 def named_config(settings: Mapping[str, Any], name: str) -> Config:
@@ -100,7 +119,7 @@ def _tta_pipeline(plan: Plan) -> list[dict]:
     if plan.task == "classification":
         side = spec.crop or int(_TEN_CROP_FRACTION * min(spec.size or ()))
         return [*steps, label, pack | {"ten_crop": side}]
-    sizes = [step for zoom in (0.75, 1, 1.25) for step in _resizing(spec, zoom=zoom)]
+    sizes = [step for zoom in _TTA_ZOOMS for step in _resizing(spec, zoom=zoom)]
     flips = [_FLIP | {"prob": 0.0}, _FLIP | {"prob": 1.0}]
     options = [own for own in (sizes, flips, [label], [pack]) if own]
     return [_LOAD, dict(type="TestTimeAug", transforms=options)]

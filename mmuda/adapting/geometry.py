@@ -100,7 +100,7 @@ def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -
 
     source, target = size_of("source"), size_of("target")
     side = min(*recipe.crop, *(size or ()))
-    count = int(np.clip(2 * len(profile.domains["source"].sizes), recipe.views, 3 * recipe.views))
+    count = int(np.clip(2 * len(profile.domains["source"].sizes), recipe.views, 4 * recipe.views))
     return Geometry(
         Views(target, crop=(side, side), source_size=source, count=count),
         dict(size=target, mode=recipe.interpolation),

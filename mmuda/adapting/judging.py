@@ -46,7 +46,7 @@ def judge(
     if not read_results(folder):
         raise UserError(f"{folder} holds no finished run. Give the --out of `adapt`.")
     places = places_of(val=val, val_masks=val_masks, **moved)
-    with on_device(device), sharing_features(), locked(folder, "RUN"):
+    with on_device(device), sharing_features(keep=True), locked(folder, "RUN"):
         probes = probes_of(folder)
         for probe in probes:
             probe.trained.relocate(places)

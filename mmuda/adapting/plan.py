@@ -50,6 +50,7 @@ class Plan:
 
     Attributes:
         starting: `load_from` and `custom_imports`, for a run that starts from a user's model.
+        searches_zoom: whether the target's size is chosen again when the last stage begins.
         reasons: a sentence for each decision, by its subject.
     """
 
@@ -66,6 +67,7 @@ class Plan:
     workers: int = 0
     starting: Mapping[str, Any] = field(default_factory=dict)
     reasons: Mapping[str, str] = field(default_factory=dict)
+    searches_zoom: bool = False
 
     @property
     def name(self) -> str:
@@ -73,7 +75,7 @@ class Plan:
 
     def baseline(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        plan = self.with_inversion(False)
+        plan = replace(self.with_inversion(False), searches_zoom=False)
         return replace(plan, method="source_only", **without_adaptation(vars(self)))
 
     def with_inversion(self, inverts: bool) -> Self:

@@ -3,8 +3,9 @@
 import copy
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+import torch
 from mmengine import Config
 
 from mmuda.adapting import geometry
@@ -15,6 +16,7 @@ from mmuda.adapting.profile import DataProfile
 from mmuda.adapting.recipes import RECIPES, Recipe, method_settings
 from mmuda.adapting.starting import StartingModel
 from mmuda.datasets.scenes import regions_of
+from mmuda.devices import get_device
 from mmuda.engine.config import require_count, rescale_iters, stage_configs
 from mmuda.errors import UserError
 from mmuda.methods.source_only import supervised_arguments
@@ -31,6 +33,13 @@ _FINE_TUNING_RATE = 2e-5  # for a network that is trained already
 class Hardware:
     device: str = "cpu"
     memory: int = 0  # a CUDA device's, in bytes
+    has_bfloat16: bool = False  # whether a CPU has instructions for it
+
+    @classmethod
+    def here(cls) -> Self:
+        device = get_device()
+        memory = torch.cuda.get_device_properties().total_memory if device == "cuda" else 0
+        return cls(device, memory, device == "cpu" and torch.cpu._is_avx512_bf16_supported())
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         backbone, settings["model"] = start.name, copy.deepcopy(dict(start.model))
         settings["train_cfg"]["stage1"]["iters"] = 0
         settings["optim_wrapper"]["optimizer"]["lr"] = _FINE_TUNING_RATE
-    model = settings["model"]
+    model, segments = settings["model"], profile.task == "segmentation"
     (model.get("decode_head") or model)["num_classes"] = len(profile.classes)
     _use_bands(model, profile.channels, start)
     needs, reasons["method"] = _use_method(settings, profile.task, recipe, choices)
@@ -68,6 +77,12 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     reasons["schedule"] = _fit_schedule(settings["train_cfg"], samples, choices)
     if hardware.device == "cuda":
         reasons["precision"] = _use_gpu(settings["train_cfg"], profile.task, hardware)
+    elif hardware.has_bfloat16 and model["backbone"].get("cache_mb") and segments:
+        settings["train_cfg"]["amp"] = True
+        reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
+    searches_zoom = bool(views.count and choices.method == "default" and not choices.size)
+    if searches_zoom := searches_zoom and settings["train_cfg"]["stage1"]["iters"] > 0:
+        reasons["zoom"] = "After the first stage, the target gets the size that suits it best."
     plan = Plan(
         profile.task,
         choices.method,
@@ -79,6 +94,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         workers=recipe.workers,
         starting=start.settings if start else {},
         reasons=reasons,
+        searches_zoom=searches_zoom,
         **settings,
     )
     return plan.baseline() if choices.method == "source_only" else plan

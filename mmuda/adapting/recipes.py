@@ -128,17 +128,17 @@ RECIPES = {
             | dict(
                 addons=dict(
                     style=dict(type="SpectrumStyle", repeatable=True),
-                    taught=dict(type="WeakToStrong"),
+                    taught=dict(type="WeakToStrong", iou_weight=1),
                 ),
-                teacher=dict(decay=0.98),
+                teacher=dict(decay=0.98, keeps_areas=True),
             ),
             size=(640, 640),
             changes=_HALVED
             | {"optim_wrapper.optimizer.weight_decay": 0.01}
-            | _stages(method=_WITH_IOU, iters=(500, 300), batch_size=4, lr_mult=(2, 1)),
+            | _stages(method=_WITH_IOU, iters=(400, 200), batch_size=4, lr_mult=(2, 1)),
             multiple=16,
             crop=(224, 224),
-            views=256,
+            views=192,
         ),
         "unet-r18": Recipe(
             "unet_r18",

@@ -7,11 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config
 
 from mmuda import assessing, engine
-from mmuda.adapting.building import build_config, named_config
+from mmuda.adapting.building import build_config, named_config, with_target_size
 from mmuda.adapting.checking import check_inputs
 from mmuda.adapting.estimating import estimate_minutes
 from mmuda.adapting.inputs import Inputs, ReadingRules
@@ -23,6 +22,7 @@ from mmuda.adapting.profile import PROFILE
 from mmuda.adapting.recipes import methods_for, require_offered
 from mmuda.adapting.resuming import follow_data, stored_config
 from mmuda.adapting.starting import read_starting_model
+from mmuda.adapting.zooming import choose_zoom
 from mmuda.assessing.selecting import SNAPSHOTS, require_score
 from mmuda.datasets.configs import dataset_configs
 from mmuda.devices import get_device, on_device
@@ -30,6 +30,7 @@ from mmuda.engine.config import LOADERS, config_name, stage_configs
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
 from mmuda.engine.tracking import require_tracker
+from mmuda.engine.training import train_up_to_last_stage
 from mmuda.errors import UserError
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
@@ -112,7 +113,7 @@ def adapt(
     baseline = baseline and method != "source_only"
     options: dict[str, Any] = train_options | {"cfg_options": cfg_options}
 
-    with on_device(device), sharing_features():
+    with on_device(device), sharing_features(keep=True):
         has_new_val = False
         if is_started:
             if model:
@@ -128,6 +129,11 @@ def adapt(
             if plan_only:
                 return plan
         cfg.progress_bars = True
+        if cfg.get("zoom_search") and not cfg.zoom_search.chosen:
+            train_up_to_last_stage(resolve_config(cfg, **options), out, track)
+            with locked(out, "--out"):
+                choose_zoom(out)
+            cfg, resume = stored_config(out), True
         engine.train(cfg, work_dir=out, resume=resume, track=track, **options)
         if baseline:
             _train_baseline(resolve_config(cfg, **options), out, track)
@@ -196,8 +202,7 @@ def _planned(
     if start:
         choices = replace(choices, start=read_starting_model(*start, findings.classes))
     device = get_device()
-    memory = torch.cuda.get_device_properties().total_memory if device == "cuda" else 0
-    plan: Plan = make_plan(findings.profile, inputs, Hardware(device, memory), choices)
+    plan: Plan = make_plan(findings.profile, inputs, Hardware.here(), choices)
     if select == "dev" and not plan.streams["source"].hold_out:
         raise UserError("--select dev needs 20 source images or more, to hold some out.")
     has_patches = plan.task == "segmentation" and plan.model["backbone"]["type"] == "DINOv2"
@@ -225,6 +230,8 @@ def _planned(
 def _train_baseline(adapted: Config, out: Path, track: str | None) -> None:
     """It goes on from where the last stage began: up to there, the two runs are one."""
     settings = adapted.to_dict()
+    if search := settings.pop("zoom_search", None):  # The target's images chose their size.
+        settings = with_target_size(settings, search["size"])
     methods = "|".join(["default", *methods_for("segmentation"), *methods_for("classification")])
     backbone = re.sub(f"^({methods})_", "", config_name(adapted))
     cfg = named_config(settings | without_adaptation(settings), f"source_only_{backbone}")
@@ -237,5 +244,6 @@ def _train_baseline(adapted: Config, out: Path, track: str | None) -> None:
     if (out / name).is_file() and not checkpoints_in(folder):
         content = read_checkpoint(out / name)
         content["meta"] |= {"config": cfg.to_dict(), "method": "source_only", "input_spec": None}
+        content["meta"]["preprocessing"]["test_pipeline"] = cfg.get("test_pipeline")
         write_checkpoint(folder / name, content)
     engine.train(cfg, work_dir=folder, resume=True, track=track)

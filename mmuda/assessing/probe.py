@@ -20,7 +20,8 @@ from mmuda.progress import tracked
 from mmuda.reading.masks import IGNORE
 from mmuda.storage.trained import Trained
 
-_IMAGES = {"segmentation": 32, "classification": 1000}
+_IMAGES = {"segmentation": 24, "classification": 1000}
+_SOURCE_IMAGES = {"segmentation": 16, "classification": 1000}
 _PIXELS = 128  # of each image
 _CENTRE = 4  # of ten crops
 
@@ -60,7 +61,7 @@ class Probe:
 
     @cached_property
     def source(self) -> Samples:
-        return self.samples(self.data.source)
+        return self.samples(self.data.source, _SOURCE_IMAGES[self.trained.task])
 
     def labelled(self, dataset: Any) -> Samples:
         """Without the pixels that have no label."""

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -14,7 +13,7 @@ from torch.utils.data import ConcatDataset, Subset
 from mmuda import ranks
 from mmuda.datasets.transforms import read_labels
 from mmuda.errors import UserError
-from mmuda.files import replacing
+from mmuda.files import cache_folder, replacing
 from mmuda.progress import tracked
 from mmuda.reading.masks import IGNORE
 
@@ -32,8 +31,7 @@ def class_counts(dataset: Any) -> np.ndarray:
 
 def _counts_in_masks(dataset: Any) -> np.ndarray:
     indices = range(len(dataset))
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cached = cache_home / "mmuda" / f"class-counts-{_fingerprint(dataset)}.npy"
+    cached = cache_folder() / f"class-counts-{_fingerprint(dataset)}.npy"
     if cached.is_file():
         return np.load(cached)
 

@@ -78,7 +78,14 @@ class RunData:
 
     def _source(self, **changes: Any) -> Any:
         steps = [s for s in self._trained.test_pipeline if s["type"] not in SIMULATED_SHIFTS]
-        return self._build(self._stream("source"), steps, **changes)
+        loader = self._stream("source")
+        # With fixed views, the source has a size of its own.
+        own = next(dataset_configs(loader)).get("pipeline", ())
+        for size in (step["size"] for step in own if step["type"] == "RandomZoom"):
+            steps = [
+                s | {"scale": tuple(size[::-1])} if s["type"] == "Resize" else s for s in steps
+            ]
+        return self._build(loader, steps, **changes)
 
     def _stream(self, name: str) -> Any:
         if loader := self._trained.stored("train_dataloader").get(name):

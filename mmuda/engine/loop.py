@@ -78,6 +78,7 @@ class StagedLoop(BaseLoop):
         self._stop = StopRequest()
         self._saved_at: int | None = None
         self.resumed_at: int | None = None
+        self.pauses_before_last_stage = False
         self.iter = self.max_iters = 0
         self.metrics: dict[str, Any] | None = None
         self.history: dict[int, dict[str, Any]] = {}  # every validation, by iteration
@@ -170,11 +171,12 @@ class StagedLoop(BaseLoop):
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
         with self._stop, compiled_run() if self._compiler else nullcontext():
-            for stage in self.stages:
+            for stage in self.stages[:-1] if self.pauses_before_last_stage else self.stages:
                 if self.iter < stage.end:
                     self._run_stage(stage)
             self.save(self.iter)
-            self.metrics = self._validate()
+            if not self.pauses_before_last_stage:
+                self.metrics = self._validate()
             self._stop_if_asked()
         self.runner.call_hook("after_train_epoch")
         self.runner.call_hook("after_train")

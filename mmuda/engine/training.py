@@ -1,7 +1,8 @@
 """`mmuda train`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,18 +58,36 @@ def train(
     cfg = resolve_config(config, amp=amp, compile=compile, cfg_options=cfg_options, **overrides)
     cfg.resume = resume or cfg.get("resume", False)
     folder = choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
-    cfg.work_dir = str(folder)
-    if track:
-        add_tracker(cfg, track, folder.name)
-
-    join_ranks(cfg, launcher, device)
-    refuse = partial(_refuse_overwriting, folder, cfg.resume)
-    with on_device(device), explaining_lost_ranks(), claimed(folder, refuse):
-        runner = UDARunner.from_cfg(cfg)
+    with _runner_in(folder, cfg, track, launcher, device) as runner:
         runner.train()
         return _earlier_results(runner) or _new_results(
             runner, {**overrides, **(cfg_options or {})}
         )
+
+
+def train_up_to_last_stage(cfg: Config, folder: Path, track: str | None = None) -> None:
+    """Start or resume a run, and leave it with a checkpoint from which its last stage begins."""
+    cfg = resolve_config(cfg, cfg_options={"resume": True})
+    with _runner_in(folder, cfg, track) as runner:
+        runner.train_loop.pauses_before_last_stage = True
+        runner.train()
+
+
+@contextmanager
+def _runner_in(
+    folder: Path,
+    cfg: Config,
+    track: str | None,
+    launcher: str | None = None,
+    device: str | None = None,
+) -> Iterator[UDARunner]:
+    cfg.work_dir = str(folder)
+    if track:
+        add_tracker(cfg, track, folder.name)
+    join_ranks(cfg, launcher, device)
+    refuse = partial(_refuse_overwriting, folder, cfg.resume)
+    with on_device(device), explaining_lost_ranks(), claimed(folder, refuse):
+        yield UDARunner.from_cfg(cfg)
 
 
 def _earlier_results(runner: UDARunner) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +10,13 @@ from typing import Any, Self
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
-from mmuda.files import replacing
+from mmuda.errors import NoRoomError
+from mmuda.files import cache_folder, replacing
+
+_KEPT_BYTES = 4 * 2**30
 
 
 def digest(tensors: Iterable[Tensor], salt: str = "") -> str:
@@ -27,19 +31,36 @@ def digest(tensors: Iterable[Tensor], salt: str = "") -> str:
 class _Store:
     held: dict[str, Tensor] = field(default_factory=dict)
     used: int = 0
+    folder: Path | None = None
 
 
 _shared: ContextVar[_Store | None] = ContextVar("shared", default=None)
 
 
 @contextmanager
-def sharing_features() -> Iterator[None]:
-    """The caches that are made inside it hold one store, and one budget, between them."""
-    token = _shared.set(_shared.get() or _Store())
+def sharing_features(keep: bool = False) -> Iterator[None]:
+    """The caches that are made inside it hold one store, and one budget, between them.
+
+    Args:
+        keep: also keep the features in the user's cache folder, for later commands.
+    """
+    token = _shared.set(_shared.get() or _Store(folder=_pruned_folder() if keep else None))
     try:
         yield
     finally:
         _shared.reset(token)
+
+
+def _pruned_folder() -> Path:
+    """The folder of kept features, less the oldest files if it has grown too large."""
+    folder = cache_folder() / "features"
+    with suppress(OSError):  # Another run may be pruning it too.
+        files = [(path.stat(), path) for path in folder.iterdir()]
+        total = 0
+        for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+            if (total := total + status.st_size) > _KEPT_BYTES:
+                path.unlink()
+    return folder
 
 
 class FeatureCache:
@@ -52,8 +73,8 @@ class FeatureCache:
 
     def __init__(self, megabytes: float, folder: str | None = None) -> None:
         self.budget = int(megabytes * 2**20)
-        self.folder = Path(folder).expanduser() if folder else None
         self._store = _shared.get() or _Store()
+        self.folder = Path(folder).expanduser() if folder else self._store.folder
         self._held = self._store.held
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -79,9 +100,12 @@ class FeatureCache:
         return torch.stack([found[key].to(images.dtype) for key in keys])
 
     def _find(self, key: str) -> Tensor | None:
-        if key in self._held or not (self.folder and (self.folder / key).is_file()):
+        if key in self._held or not self.folder:
             return self._held.get(key)
-        value = safetensors.torch.load((self.folder / key).read_bytes())["features"]
+        try:
+            value = safetensors.torch.load((self.folder / key).read_bytes())["features"]
+        except (OSError, SafetensorError):
+            return None
         self._hold(key, value)
         return value
 
@@ -93,5 +117,6 @@ class FeatureCache:
 
     def _write(self, key: str) -> None:
         if self.folder:
-            with replacing(self.folder / key) as scratch:
+            path = self.folder / key
+            with suppress(OSError, NoRoomError), replacing(path, durable=False) as scratch:
                 scratch.write_bytes(safetensors.torch.save({"features": self._held[key]}))

@@ -10,6 +10,8 @@ from mmuda.methods.interface.batch import Batch, WeightedBatch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.shadow import Shadow
 
+_SMALL_AREA = 2e-3  # of a batch. Smaller areas are mostly chance, and shift the logits less.
+
 
 class Teacher(Shadow):
     """Its weights are a running mean of the network's.
@@ -19,7 +21,12 @@ class Teacher(Shadow):
         weighting: every label weighs the "share" of the batch whose confidence reaches
             `threshold`, or each weighs its own "confidence".
         margins: shares of the rows, at the top and the bottom, whose labels weigh nothing.
+        keeps_areas: shift each class's logit so that, over the batches, the labels give the class
+            as many pixels as the starting weights would. Self-training can then move a class to
+            other pixels, but cannot make it swell or wither.
     """
+
+    shifts: Tensor
 
     def __init__(
         self,
@@ -28,6 +35,7 @@ class Teacher(Shadow):
         weighting: str = "share",
         threshold: float = 0.968,
         margins: tuple[float, float] = (0, 0),
+        keeps_areas: bool = False,
     ) -> None:
         super().__init__(net, live_norms=True)
         require_choice("weighting", weighting, "share", "confidence")
@@ -35,12 +43,27 @@ class Teacher(Shadow):
             raise ValueError("the teacher's decay, threshold and margins are shares from 0 to 1")
         self.decay, self.weighting = decay, weighting
         self.threshold, self.margins = threshold, margins
+        self.first = Shadow(net, live_norms=True) if keeps_areas else None
+        if keeps_areas:
+            self.register_buffer("shifts", torch.zeros(len(net.classes)))
+
+    def copy(self, net: Network) -> None:
+        super().copy(net)
+        if self.first:
+            self.first.copy(net)
 
     def follow(self, net: Network, step: int) -> None:
         self.approach(net, 1 - min(1 - 1 / (step + 1), self.decay))
 
     def label(self, batch: Batch) -> WeightedBatch:
-        confidence, labels = self(batch).mean_logits.softmax(1).max(1)
+        logits = self(batch).mean_logits
+        if self.first:
+            logits = (logits.movedim(1, -1) + self.shifts).movedim(-1, 1)
+            wanted, given = (
+                _areas(z, batch.valid) for z in (self.first(batch).mean_logits, logits)
+            )
+            self.shifts += (wanted - given) / (wanted + given + _SMALL_AREA)
+        confidence, labels = logits.softmax(1).max(1)
         weights = confidence
         if self.weighting == "share":
             weights = self._confident_share(confidence, batch.valid).expand_as(labels).clone()
@@ -54,3 +77,11 @@ class Teacher(Shadow):
         valid = torch.ones_like(confidence, dtype=torch.bool) if valid is None else valid
         counts = torch.stack([((confidence >= self.threshold) & valid).sum(), valid.sum()])
         return Term(*ranks.summed(counts).to(confidence.dtype)).mean
+
+
+def _areas(logits: Tensor, valid: Tensor | None) -> Tensor:
+    """Each class's fraction of the predictions, over all ranks."""
+    classes = logits.max(1).indices.flatten()
+    counted = torch.ones_like(classes) if valid is None else valid.flatten().long()
+    counts = ranks.summed(classes.new_zeros(logits.shape[1]).index_add(0, classes, counted))
+    return counts / counts.sum()
