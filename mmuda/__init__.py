@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mmuda.deploying import export, load, predict
     from mmuda.engine import fetch, test, train
     from mmuda.evaluation.folders import score
+    from mmuda.suggesting import suggest
     from mmuda.sweeping import sweep
 
 __version__ = "0.2.0"
@@ -32,6 +33,7 @@ __all__ = [
     "predict",
     "report",
     "score",
+    "suggest",
     "sweep",
     "test",
     "train",
@@ -43,6 +45,7 @@ _HOMES = {
     "deploying": ("export", "load", "predict"),
     "engine": ("fetch", "test", "train"),
     "evaluation.folders": ("score",),
+    "suggesting": ("suggest",),
     "sweeping": ("sweep",),
 }
 

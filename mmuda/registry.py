@@ -19,6 +19,7 @@ DATASETS = _child(
     "mmuda.datasets.class_benchmarks",
     "mmuda.datasets.digits",
     "mmuda.datasets.folders",
+    "mmuda.datasets.labelled_target",
 )
 TRANSFORMS = _child(
     mmseg.TRANSFORMS,

@@ -89,16 +89,17 @@ WIDE = {  # the stand-in's stripes are then wider than a cell
 }
 
 
-def test_weak_to_strong_equals_the_transcription(root, views):
+@pytest.mark.parametrize("keeps_areas", [False, True])
+def test_weak_to_strong_equals_the_transcription(root, views, keeps_areas):
     runner, recorder = train(
         root,
         "dacs_r101_gta5-to-cityscapes",
         host=dict(type="SourceOnly", source_weight=0.5),
-        teacher=dict(decay=DECAY),
+        teacher=dict(decay=DECAY, keeps_areas=keeps_areas),
         addons=dict(taught=dict(type="WeakToStrong", iou_weight=0.7)),
     )
     model = literal.stock_copy(recorder.start)
-    teacher = copy.deepcopy(model)
+    teacher, first, shifts = copy.deepcopy(model), copy.deepcopy(model), torch.zeros(19).double()
     for step, (data, seen) in enumerate(zip(recorder.data, views, strict=True)):
         source, target = (literal.images_of(data[domain]) for domain in ("source", "target"))
         labels, strong = literal.masks_of(data["source"]), seen["taught"].images
@@ -106,8 +107,17 @@ def test_weak_to_strong_equals_the_transcription(root, views):
         follow(teacher, model, step)
         (features,) = model.backbone(strong)
         heads = [literal.aspp(head, features, features.shape[2:]) for head in model.heads]
-        guesses = sum(logits(teacher, target)[0]).argmax(1, keepdim=True).double()
-        guesses = F.interpolate(guesses, features.shape[2:], mode="nearest-exact")[:, 0].long()
+        guesses = (sum(logits(teacher, target)[0]) / 2 + shifts[:, None, None]).argmax(1)
+        wanted, given = (
+            classes.flatten().bincount(minlength=19) / classes.numel()
+            for classes in (sum(logits(first, target)[0]).argmax(1), guesses)
+        )
+        shifts += keeps_areas * (wanted - given) / (wanted + given + 2e-3)
+        rows, columns = np.indices(features.shape[2:])
+        side = np.where((rows + columns) % 2, -1e-6, 1e-6)
+        centres = zip((rows, columns), guesses.shape[1:], rows.shape, strict=True)
+        y, x = (((cell + 0.5) * whole / cells + side).astype(int) for cell, whole, cells in centres)
+        guesses = guesses[:, y, x]
         p, ious = (sum(heads) / 2).softmax(1), []
         for index in guesses.unique():
             overlap = p[:, index][guesses == index].sum()
@@ -116,6 +126,7 @@ def test_weak_to_strong_equals_the_transcription(root, views):
             1 - sum(ious) / len(ious)
         )
         descend(model, per_pixel(model, source, labels)[labels != 255].mean() + taught)
+    assert shifts.any() == keeps_areas
     torch.testing.assert_close(runner.model.state_dict(), model.state_dict())
 
 

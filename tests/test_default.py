@@ -3,6 +3,7 @@
 import json
 import runpy
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,12 +18,16 @@ from stand_ins import save
 
 import mmuda
 from mmuda import engine
+from mmuda.adapting import geometry, zooming
+from mmuda.adapting.recipes import RECIPES
 from mmuda.analysis import gallery
 from mmuda.datasets.varying import vary_intensity
 from mmuda.deploying import Trained
+from mmuda.deploying.run_data import RunData
 from mmuda.models import DINOv2
 from mmuda.reading.images import read_image
 
+NATIVE = RECIPES["segmentation"]["dinov2-s-native"]
 TINY = {"model.backbone.width": 64, "model.backbone.depth": 1, "model.neck.in_channels": 64}
 TINY |= {"train_dataloader.views": 16}
 
@@ -133,3 +138,50 @@ def test_varied_intensities_keep_hues_and_which_side_is_brighter(seed):
         varied = vary_intensity(pixels[:, None].expand(3, 40, 80))
     dark, bright = varied[..., :30].mean((1, 2)), varied[..., 50:].mean((1, 2))
     assert dark.mean() < bright.mean() and bright[0] > bright[1] > bright[2]
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 73}, 768),
+        ({224: 50, 272: 60, 384: 70, 544: 70.3, 768: 90}, 384),
+        ({224: 60, 272: 70, 384: 70, 544: 70, 768: 70}, 272),
+        (defaultdict(int), 384),
+    ],
+    ids=["small objects", "too little gain", "equally good and cheaper", "nothing found"],
+)
+def test_the_zoom_climbs_while_that_pays(scores, expected):
+    assert zooming.climb((384, 384), lambda size: scores[size[0]])[0] == (expected, expected)
+
+
+def test_the_expected_iou_is_that_of_masks_drawn_by_the_probabilities():
+    seeded = torch.Generator().manual_seed(0)
+    chance = torch.rand(300, 300, generator=seeded) ** 3
+    truth, mask = torch.bernoulli(chance, generator=seeded).bool(), chance > 0.5
+    expected = zooming.expected_iou([torch.stack([1 - chance, chance])], [1])
+    assert abs(expected - 100 * (truth & mask).sum() / (truth | mask).sum()) < 0.7
+
+
+def test_the_zoom_stays_with_the_model_and_not_with_its_baseline(monkeypatch):
+    monkeypatch.setattr(geometry, "_LEAST_SIDE", 96)
+    monkeypatch.setattr(zooming, "_LEAST_SIDE", 32)
+    monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", replace(NATIVE, crop=(48, 48)))
+    monkeypatch.setattr("mmuda.adapting.judging.write_report", lambda *_: None)
+    options = fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
+    sureness = zooming._sureness
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(zooming, "_sureness", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        mmuda.adapt(out="run", **options)
+    monkeypatch.setattr(zooming, "_sureness", lambda *a: sureness(*a) + 200 * (a[2][0] == 64))
+    results = mmuda.adapt(out="run", resume=True, **options)
+    sizes = [Trained(run).input_spec.size for run in ("run/iter_4.pth", "run", "run/source_only")]
+    assert sizes == [(64, 64), (64, 64), (96, 96)]
+    assert "resized to 64×64" in json.loads(Path("run/plan.json").read_bytes())["reasons"]["zoom"]
+    assert RunData(Trained("run")).source[0]["inputs"].shape == (3, 96, 96)
+    (config,) = Path("run").glob("*.py")
+    assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]
+    assert runs.same(runs.weights(Path("run"), 6), runs.weights(Path("again"), 6))

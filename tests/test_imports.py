@@ -13,7 +13,7 @@ LAYERS = [
     {"storage"},
     {"engine", "deploying"},
     {"assessing"},
-    {"sweeping", "analysis", "testing"},
+    {"sweeping", "analysis", "testing", "suggesting"},
     {"adapting"},
     {"demo"},
     {"cli"},

@@ -92,7 +92,9 @@ def test_soft_iou_and_its_gradient_class_by_class():
 
 def test_coarse_labels_are_those_at_the_cells_centres():
     def iteration(s, progress):
-        labels = s.labels[:, 2::4, 2::4]
+        after, before = s.labels[:, 2::4, 2::4], s.labels[:, 1::4, 1::4]
+        rows, columns = (torch.arange(side) for side in after.shape[1:])
+        labels = torch.where((rows[:, None] + columns) % 2 == 0, after, before)
         z1, z2 = (head(s.model.backbone(s.source)) for head in s.model.heads)
         loss = sum(F.cross_entropy(z, labels, ignore_index=255) for z in (z1, z2))
         loss = loss + 2 * soft_iou_loss((z1 + z2) / 2, labels)

@@ -207,7 +207,7 @@ def test_folders_that_are_no_classes(names, message):
 
 @pytest.mark.parametrize(
     ("name", "cure"),
-    [("a.json", "labelme2coco"), ("task-1-annotation-1-by-1-tag-b-0.png", "Brush labels to COCO")],
+    [("task-1-annotation-1-by-1-tag-b-0.png", 'again as "JSON"'), ("x.png", "--mask-pattern")],
 )
 def test_a_labelling_tools_own_files_are_recognised(name, cure):
     Path("classes.txt").write_text("a\nb")

@@ -7,6 +7,7 @@ finished is not repeated, and one that was stopped goes on.
 import argparse
 import json
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -15,21 +16,23 @@ import mmuda
 from mmuda.assessing.probe import Probe
 from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
+from mmuda.storage.checkpoints import checkpoints_in
 from mmuda.storage.results import BASELINE
 from mmuda.storage.trained import Trained
 from mmuda.tables import markdown_table
 
 
 def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dict[str, Any]:
-    """The run's results, with the `seconds` that it took."""
+    """The run's results, with the `seconds` that it took. `labelled=` replaces the source."""
     timed = out / "seconds.json"
+    labelled = options.pop("labelled", field / source / "train")
     if not timed.is_file():
         began = time.monotonic()
         mmuda.adapt(
-            field / source / "train/images",
+            labelled / "images",
             field / target / "train/images",
             out,
-            source_masks=field / source / "train/labels",
+            source_masks=labelled / "labels",
             classes=field / "classes.txt",
             val=field / target / "val/images",
             val_masks=field / target / "val/labels",
@@ -47,10 +50,22 @@ def with_target_labels(forward: Path, reverse: Path) -> float:
     with sharing_features(keep=True):
         probe = Probe(Trained(forward / BASELINE, cached=True))
         probe.trained.model.load_state_dict(Trained(reverse / BASELINE).model.state_dict())
-        return probe.tallies(probe.data.val).scores(probe.headline)[0]
+        return score(probe)
 
 
-def shown(scores: list[float]) -> str:
+def first_stage(run: Path) -> tuple[float, float]:
+    """The scores before self-training, with the chosen look: at the planned and the chosen size."""
+    with sharing_features(keep=True):
+        planned, chosen = (Trained(checkpoints_in(run)[0], cached=True) for _ in range(2))
+        planned.meta["preprocessing"] = Trained(run / BASELINE).meta["preprocessing"]
+        return score(Probe(planned)), score(Probe(chosen))
+
+
+def score(probe: Probe) -> float:
+    return probe.tallies(probe.data.val).scores(probe.headline)[0]
+
+
+def shown(scores: Sequence[float]) -> str:
     return f"{mean(scores):.1f}" + (f" ± {stdev(scores):.1f}" if len(scores) > 1 else "")
 
 
@@ -62,35 +77,32 @@ def main() -> None:
     add("--seeds", nargs="+", type=int, default=[0])
     add("--ignore", type=int, action="append", default=[])
     add("--oracle", action="store_true", help="also score the recipe on the target's labels")
+    add("--ablation", action="store_true", help="also score the look alone, and with the zoom")
     add("--work-dir", type=Path, default=Path("work_dirs/shifts"))
     options = parser.parse_args()
     rows = []
     for shift in options.shifts:
         name, source, target = shift.split(":")
-        runs, oracles = [], []
+        runs, oracles, steps = [], [], []
         for seed in options.seeds:
             field, shared = options.root / name, dict(seed=seed, ignore=options.ignore)
             folder = options.work_dir / name / f"seed{seed}"
             forward, reverse = folder / f"{source}-to-{target}", folder / f"{target}-to-{source}"
             runs.append(run(field, source, target, forward, **shared))
+            if options.ablation:
+                steps.append(first_stage(forward))
             if options.oracle:
                 run(field, target, source, reverse, **shared)
                 oracles.append(with_target_labels(forward, reverse))
         gains = [results["verdict"]["gain"] for results in runs]
-        rows.append(
-            [
-                f"{name}, {source}→{target}",
-                *(shown([gain[model] for gain in gains]) for model in ("source_only", "adapted")),
-                shown(oracles) if oracles else "",
-                ", ".join(results["verdict"]["status"] for results in runs),
-                shown([results["seconds"] / 60 for results in runs]),
-            ]
-        )
-    print(
-        markdown_table(
-            ["Shift", "Source-only", "Default", "Target labels", "Verdict", "Minutes"], rows
-        )
-    )
+        row = {"Shift": f"{name}, {source}→{target}"}
+        row["Source-only"] = shown([gain["source_only"] for gain in gains])
+        row |= dict(zip(("Look", "Zoom"), map(shown, zip(*steps, strict=True)), strict=False))
+        row["Default"] = shown([gain["adapted"] for gain in gains])
+        row |= {"Target labels": shown(oracles)} if oracles else {}
+        row["Verdict"] = ", ".join(results["verdict"]["status"] for results in runs)
+        rows.append(row | {"Minutes": shown([results["seconds"] / 60 for results in runs])})
+    print(markdown_table(list(rows[0]), [list(row.values()) for row in rows]))
 
 
 if __name__ == "__main__":

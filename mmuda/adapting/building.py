@@ -50,9 +50,33 @@ def build_config(plan: Plan) -> Config:
         image_sides=spec.image_sides,
         **plan.starting,
     )
+    if labelled := plan.streams.get("labelled_target"):
+        add_labelled_target(settings, labelled.datasets, plan.classes)
     if plan.searches_zoom:
         settings["zoom_search"] = dict(size=spec.size, chosen=None)
     return named_config(settings, plan.name)
+
+
+def add_labelled_target(
+    settings: dict[str, Any], datasets: Sequence[Mapping[str, Any]], classes: Sequence[str]
+) -> None:
+    """Give a config that stream. Its images are prepared as the target's are."""
+    loaders = settings["train_dataloader"]
+    target = next(dataset_configs(loaders["target"]))
+    load, *steps, pack = target["pipeline"]
+    if pack["type"] == "PackImage":
+        pipeline = [load, *steps, dict(type="LoadLabel"), pack]
+    else:
+        varied = [dict(type="VaryIntensity")] * bool(loaders.get("views"))
+        pipeline = [load, dict(type="LoadMask"), *steps, *varied, pack]
+    alike = {"classes": list(classes), "scaling": target.get("scaling")}
+    alike |= {"regions": target["regions"]} if "regions" in target else {}
+    stream = Stream([copy.deepcopy({**dataset, **alike}) for dataset in datasets])
+    # Most regions of a partly labelled scene have no label.
+    sampler = "ClassBalancedSampler" if "regions" in target else stream.sampler
+    loaders["labelled_target"] = dict(
+        dataset=_dataset(stream, pipeline), sampler=dict(type=sampler)
+    )
 
 
 def with_target_size(settings: Mapping[str, Any], size: Sequence[int]) -> dict[str, Any]:

@@ -13,10 +13,12 @@ from mmuda.adapting.inputs import Inputs, ReadingRules
 from mmuda.adapting.inspecting import inspect, wrong_folder
 from mmuda.adapting.profile import PROFILE, DataProfile, DomainProfile
 from mmuda.adapting.surveying import Seen, survey
+from mmuda.adapting.target_labels import ROLE, inspect_labels
 from mmuda.adapting.values import scaling_for, stored_bands
 from mmuda.datasets.class_base import ClassDataset
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.folders import MaskFolders
+from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.engine.config import dataset_type
 from mmuda.engine.options import resolve_config
 from mmuda.errors import UserError, blame_config
@@ -80,11 +82,15 @@ def check_inputs(inputs: Inputs, out: StrPath | None = None) -> Findings:
         role: [c | {"pipeline": [] if role == "target" else load} for c in inputs.datasets(role)]
         for role in inputs.roles
     }
-    return _check(inputs.task, configs, out, inputs.rules)
+    return _check(inputs.task, configs, out, inputs.rules, inputs.labels)
 
 
 def _check(
-    task: str, configs: _Configs, out: StrPath | None, rules: ReadingRules | None = None
+    task: str,
+    configs: _Configs,
+    out: StrPath | None,
+    rules: ReadingRules | None = None,
+    labels: Sequence[Path] = (),
 ) -> Findings:
     """With `rules`, the scalings are chosen here. Without, they are the configs' own."""
     init_default_scope("mmuda")
@@ -109,6 +115,8 @@ def _check(
         findings.problems += getattr(dataset, "problems", [])
         findings.warnings += getattr(dataset, "notes", [])
     inspect(seen, findings)
+    if ROLE in seen and "source" in seen:
+        inspect_labels(labels, [s for own in seen[ROLE] for s in own], datasets, findings)
     if out and "source" in datasets:
         make_folder(Path(out), "--out")
         write_json(Path(out, PROFILE), findings.profile.to_dict())
@@ -126,7 +134,9 @@ def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str,
             if cfg["type"] == "MaskFolders":
                 cfg = cfg | {"lenient": True}
             try:
-                if classes and issubclass(dataset_type(cfg), MaskFolders | ClassDataset):
+                if classes and issubclass(
+                    dataset_type(cfg), MaskFolders | LabelledTarget | ClassDataset
+                ):
                     cfg = cfg | {"classes": list(classes)}
                 with blame_config(role):
                     built.append(DATASETS.build(cfg))
@@ -145,7 +155,9 @@ def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str,
     for cfg, own in zip(configs["source"], lists, strict=False):
         if cfg["type"] == "ClassFolders":
             problems += filter(None, [wrong_folder(Path(cfg["data_root"], cfg["domain"]), own)])
-    datasets = {r: sources if r == "source" else build(r, classes) for r in configs}
+    datasets = {
+        r: sources if r == "source" else build(r, classes) for r in configs if classes or r != ROLE
+    }
     return classes, {role: own for role, own in datasets.items() if own}
 
 

@@ -47,7 +47,8 @@ def save_contact_sheet(
             info, left, top = dataset.get_data_info(index), column * _WIDTH, row * row_height
             with suppress(UserError):  # It is among the problems.
                 if "scaling" in info:
-                    info |= dict(scaling=scaling, scenes=SceneCache(), window=_centre(info, key))
+                    window = info["window"] if "piece" in info else _centre(info, key)
+                    info |= dict(scaling=scaling, scenes=SceneCache(), window=window)
                 is_listed = "listed_label" in info
                 name = meta["classes"][info["listed_label"]] if is_listed else short_name(info)
                 pen.text((left + 2, top + 4), f"{role}: {name}"[:34], "black", font)

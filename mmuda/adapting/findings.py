@@ -31,8 +31,9 @@ class Findings:
 
     def summary(self) -> str:
         """All but the problems."""
-        lines = [f"{role}: {_described(d)}" for role, d in self.profile.domains.items() if d.sizes]
-        shares = self.shares
+        domains = self.profile.domains.items()
+        lines = [f"{role.replace('_', ' ')}: {_described(d)}" for role, d in domains if d.sizes]
+        shares = {role.removesuffix("_target"): own for role, own in self.shares.items()}
         if names := list(dict.fromkeys(name for own in shares.values() for name in own)):
             width = max(map(len, names))
             lines += ["", " " * width + "".join(f"{role:>9}" for role in shares)]

@@ -35,6 +35,8 @@ class Inputs:
     val: tuple[Path, ...] = ()
     val_masks: tuple[Path, ...] = ()
     rules: ReadingRules = ReadingRules()
+    target_masks: tuple[Path, ...] = ()
+    target_labels: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, rules: ReadingRules | None = None, **given: Paths) -> Self:
@@ -44,7 +46,12 @@ class Inputs:
         return cls(**paths, rules=rules or ReadingRules())
 
     def __post_init__(self) -> None:
-        for name in ("source", "target", "source_masks", "val", "val_masks"):
+        if self.target_labels if self.source_masks else self.target_masks:
+            raise UserError(
+                "Give --target-masks to segment, with --source-masks, and --target-labels to "
+                "classify."
+            )
+        for name in [name for name in vars(self) if name not in ("classes", "rules")]:
             files = (".json",) if "masks" in name else () if self.source_masks else _LISTS
             for path in getattr(self, name):
                 if not (path.is_dir() or (path.is_file() and path.suffix.lower() in files)):
@@ -82,7 +89,13 @@ class Inputs:
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return ("source", "target", "val") if self.val else ("source", "target")
+        labelled = ("labelled_target",) * bool(self.labels)
+        return "source", "target", *labelled, *("val",) * bool(self.val)
+
+    @property
+    def labels(self) -> tuple[Path, ...]:
+        """Where the labels of target images are that may train."""
+        return self.target_masks or self.target_labels
 
     @property
     def places(self) -> dict[str, list[str]]:
@@ -90,12 +103,16 @@ class Inputs:
 
     def datasets(self, role: str) -> list[dict[str, Any]]:
         """The config of each folder's data set, with no pipeline and the default scaling."""
-        folders = getattr(self, role)
+        if role == "labelled_target" and self.target_masks:
+            config = self.datasets("target")[0] | dict(type="LabelledTarget")
+            del config["data_root"]
+            return [config | dict(images=self.places["target"], masks=self.places["target_masks"])]
+        folders = self.target_labels if role == "labelled_target" else getattr(self, role)
         masks = {"source": self.source_masks, "val": self.val_masks}.get(role)
-        configs = []
+        configs: list[dict[str, Any]] = []
         for index, images in enumerate(folders):
             own_masks = masks[index] if masks else None
-            config: dict[str, Any] = located(images, own_masks, self.task) | {"scaling": {}}
+            config = located(images, own_masks, self.task) | {"scaling": {}}
             if self.task == "segmentation":
                 listed = self.classes or self.source_masks[index if role == "source" else 0 :]
                 config |= dict(classes_from=str(listed[0]), ignore=list(self.rules.ignore))
@@ -104,5 +121,7 @@ class Inputs:
                         config[name] = value
             elif images.is_file():
                 config["classes_file"] = str(self.classes[0]) if self.classes else None
+                if role == "labelled_target":
+                    config["also_in"] = [str(folder) for folder in self.target if folder.is_dir()]
             configs.append(config)
         return configs

@@ -28,7 +28,7 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
         findings.problems += [problem for sample in own for problem in sample.problems]
         _inspect_classes(role, own, findings)
         findings.warnings += _on_files(role, own, findings)
-        for folder in seen[role]:
+        for folder in seen[role] if role != "labelled_target" else ():
             findings.warnings += _on_strays(role, folder)
     in_source = {s.digest: s.path for s in samples.get("source", ()) if s.digest}
     findings.problems += [
@@ -75,7 +75,9 @@ def _inspect_classes(role: str, samples: Sequence[Seen], findings: Findings) -> 
     absent = [name for index, name in enumerate(classes) if not totals[index]]
     if role != "source":
         if len(absent) == len(classes):
-            findings.problems.append(f"No pixel of the {role} is labelled. Check its masks.")
+            findings.problems.append(
+                f"No pixel of the {role.replace('_', ' ')} is labelled. Check its masks."
+            )
         return
     if len(classes) - len(absent) < 2:
         present = some(name for name in classes if name not in absent) or "none"

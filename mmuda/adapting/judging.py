@@ -9,12 +9,12 @@ from mmengine import Config
 
 from mmuda import assessing
 from mmuda.adapting.checking import check
+from mmuda.adapting.target_labels import TRAINED, scored_and_trained
 from mmuda.analysis.reporting import REPORT, write_report
 from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import metrics_of
 from mmuda.devices import on_device
 from mmuda.errors import UserError
-from mmuda.evaluation.confusion import headline_for
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
 from mmuda.storage.checkpoints import checkpoints_in
@@ -50,7 +50,10 @@ def judge(
         probes = probes_of(folder)
         for probe in probes:
             probe.trained.relocate(places)
-        check(Config(probes[0].trained.data_config())).refuse_problems()
+        findings = check(Config(probes[0].trained.data_config()))
+        trained_on = probes[0].trained.stored(TRAINED) or ()
+        findings.problems += scored_and_trained(findings.profile, trained_on)
+        findings.refuse_problems()
         for probe in probes:
             record_places(probe.trained.path.parent, places)
         return conclude(probes, rescore=True)
@@ -86,9 +89,8 @@ def _rescore(probe: Probe) -> None:
     if "selection" in results:
         last = Trained(checkpoints_in(folder)[-1], cached=True)
         results["selection"]["last_metrics"] = metrics_of(Probe(last, probe.data))
-    headline = headline_for(probe.trained.classes) if "mIoU" in metrics else "accuracy"
     write_json(
-        folder / RESULTS, results | dict(metrics=metrics, headline=headline, whole_data=False)
+        folder / RESULTS, results | dict(metrics=metrics, headline=probe.headline, whole_data=False)
     )
 
 
@@ -107,4 +109,5 @@ def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
     if "to_label" in verdict:
         masks = " --val-masks MASKS" * (results["task"] == "segmentation")
         lines.append(f"With labels: mmuda judge {name} --val IMAGES{masks}")
+    lines.append(f"To improve it with a few labels: mmuda suggest {name} -n 5 --out to_label")
     return lines

@@ -75,6 +75,8 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     reasons["values"] = _why_scaled(profile)
     streams, samples = _streams(profile, inputs, recipe, views)
     reasons["schedule"] = _fit_schedule(settings["train_cfg"], samples, choices)
+    if labelled := profile.domains.get("labelled_target"):
+        reasons["labels"] = use_labels(settings["train_cfg"], len(labelled.sizes))
     if hardware.device == "cuda":
         reasons["precision"] = _use_gpu(settings["train_cfg"], profile.task, hardware)
     elif hardware.has_bfloat16 and model["backbone"].get("cache_mb") and segments:
@@ -236,7 +238,7 @@ def _streams(
             dataset["scaling"] = scaling.to_dict()
             if views.regions and role != "val":
                 dataset["regions"] = views.regions
-            if len(datasets) > 1 or profile.task == "segmentation":
+            if len(datasets) > 1 or profile.task == "segmentation" or role == "labelled_target":
                 dataset["classes"] = list(profile.classes)
         streams[role] = Stream(datasets)
     sizes = profile.domains["source"].sizes
@@ -261,6 +263,17 @@ def _fit_schedule(train_cfg: dict[str, Any], samples: int, choices: Choices) -> 
         stage["batch_size"] = choices.batch_size or min(stage["batch_size"], max(samples, 2))
     lengths = " + ".join(str(stage["iters"]) for stage in stages if stage["iters"])
     return f"It has {lengths} iterations of {last_stage(train_cfg)['batch_size']} images a domain."
+
+
+def use_labels(train_cfg: dict[str, Any], images: int) -> str:
+    """Let labelled target images join the last stage, and drop what would hold them back."""
+    *earlier, last = stage_configs(train_cfg).values()
+    for stage in earlier:  # The baseline shares these, and may prepare the target in another way.
+        stage["uses_labelled_target"] = False
+    last["guard"] = None  # It would undo predictions that the labels rightly overturn.
+    (last["method"].get("teacher") or {}).pop("keeps_areas", None)
+    count = f"{images} labelled target image{'s' * (images > 1)}"
+    return f"Each iteration of the last stage also learns from {count}, and so does the baseline."
 
 
 def _use_gpu(train_cfg: dict[str, Any], task: str, hardware: Hardware) -> str:

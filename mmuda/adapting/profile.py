@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ class DomainProfile:
             half the side of a square.
         mean, std: of each channel, once scaled to 0 to 1.
         digest: of the images' content, by which a run knows its data after a move.
+        files: a file for each image's own digest. Blank images have none.
     """
 
     sizes: Sequence[tuple[int, int]]
@@ -36,6 +37,7 @@ class DomainProfile:
     mean: Sequence[float] = ()
     std: Sequence[float] = ()
     digest: str = ""
+    files: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -56,6 +58,7 @@ class DomainProfile:
             mean=values.mean(0).round(4).tolist() if len(values) else (),
             std=values.std(0).round(4).tolist() if len(values) else (),
             digest=hashlib.sha256(b"".join(s.digest or b"" for s in samples)).hexdigest()[:16],
+            files={seen.digest.hex()[:16]: seen.path for seen in samples if seen.digest},
         )
 
     @property
@@ -88,7 +91,7 @@ class DomainProfile:
 class DataProfile:
     task: str
     classes: Sequence[str]
-    domains: Mapping[str, DomainProfile]  # by role: source, target and perhaps val
+    domains: Mapping[str, DomainProfile]  # by role: source, target, perhaps labelled_target, val
 
     @property
     def channels(self) -> int:

@@ -10,11 +10,12 @@ from mmuda.adapting.building import named_config
 from mmuda.adapting.checking import check_inputs
 from mmuda.adapting.inputs import Inputs
 from mmuda.adapting.profile import PROFILE
+from mmuda.adapting.target_labels import ROLE, TRAINED, scored_and_trained
 from mmuda.datasets.configs import dataset_configs
 from mmuda.engine.resume import latest_whole_checkpoint
 from mmuda.errors import UserError
 from mmuda.files import ALL_IMAGE_ENDINGS, list_files
-from mmuda.storage.places import read_places, record_places, with_places
+from mmuda.storage.places import label_places, read_places, record_places, with_places
 from mmuda.storage.results import BASELINE, read_results
 from mmuda.storage.trained import inert
 
@@ -33,11 +34,17 @@ def stored_config(run: Path) -> Config:
 
 def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
     """Record any new place of the run's data, and say whether its validation data is new."""
+    if inputs.labels and not cfg.train_dataloader.get(ROLE):
+        raise UserError(
+            f"{run} was started with no target labels. To add them, give --from {run} and "
+            "another --out."
+        )
     old, new = cfg.to_dict(), with_places(cfg.to_dict(), inputs.places)
     moved = {role for role in inputs.roles if _places(old, role) != _places(new, role)}
     if not moved:
         return False
     findings = check_inputs(inputs)
+    findings.problems += scored_and_trained(findings.profile, cfg.get(TRAINED, ()))
     findings.refuse_problems()
     profile = json.loads((run / PROFILE).read_bytes()) if (run / PROFILE).is_file() else {}
     for role in sorted(moved - {"val"}):
@@ -47,9 +54,10 @@ def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
         else:  # A run of the first release has no profile.
             is_same = all(_holds_the_same(before[0], now[0]) for before, now in pairs)
         if not is_same:
+            option = "The labelled target" if role == ROLE else f"--{role}"
             raise UserError(
-                f"--{role} holds other images than {run} was started on. Give those, wherever they "
-                "are now, or start a new run with another --out."
+                f"{option} holds other images than {run} was started on. Give those, wherever "
+                "they are now, or start a new run with another --out."
             )
     for folder in (run, run / BASELINE):
         if folder.is_dir():
@@ -58,6 +66,8 @@ def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
 
 
 def _places(config: dict[str, Any], role: str) -> list[tuple[Path, Any, Any]]:
+    if role == ROLE:
+        return [(place, None, None) for place in label_places(config)]
     loader = config.get("val_dataloader") if role == "val" else config["train_dataloader"][role]
     return [
         (

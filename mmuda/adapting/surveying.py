@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmuda.datasets.scenes import picture_of
-from mmuda.datasets.transforms import LoadMask
+from mmuda.datasets.transforms import LoadMask, read_labels
 from mmuda.errors import UserError
 from mmuda.progress import tracked
 from mmuda.reading.limits import parts_of, sample_pixels
@@ -18,6 +18,7 @@ from mmuda.reading.masks import IGNORE
 from mmuda.reading.raster import Raster, require_size
 from mmuda.reading.rasters import open_raster
 from mmuda.reading.scaling import Scaling
+from mmuda.storage.guesses import mask_digest
 
 NO_CLASS = -1
 
@@ -32,6 +33,7 @@ class Seen:
         has_soft_alpha: whether its alpha band holds more than two values.
         counts: pixels, or 1 for an image's class, by class id.
         borders: for each class, how many of its pixels' sides touch another class.
+        guess: the digest by which a labelled target image's mask is known as a suggested one.
     """
 
     path: str
@@ -44,6 +46,7 @@ class Seen:
     lacks_turn: bool = False
     counts: dict[int, int] = field(default_factory=dict)
     borders: dict[int, int] = field(default_factory=dict)
+    guess: str | None = None
 
 
 def survey(role: str, dataset: Any, nodata: float | None) -> list[Seen]:
@@ -75,12 +78,15 @@ def _read_image(
     missing = None
     if "scaling" in info:
         raster = open_raster(info["img_path"])
-        if role != "target" or not raster.reads_windows:
+        crop = info["piece"].window if "piece" in info else None
+        if not (raster.reads_windows and (role == "target" or crop)):
             require_size(raster.path, raster.width, raster.height)
         parts = [*parts_of(raster, info["page"])]
         seen.raster, seen.size, seen.pixels = raster, raster.size, sample_pixels(parts, samples)
         seen.has_soft_alpha = raster.has_alpha and len(np.unique(seen.pixels[..., -1])) > 2
-        if info.get("seg_map_path") and len(parts) == 1:
+        if crop:
+            seen.size = crop[2:]
+        elif info.get("seg_map_path") and len(parts) == 1:
             bands = range(1, raster.bands + 1)
             missing = Scaling("", raster.bands, bands, nodata=nodata).missing(parts[0], raster)
     else:
@@ -103,9 +109,11 @@ def _read_labels(seen: Seen, info: dict[str, Any], missing: np.ndarray | None) -
     seen.counts = _counted(ids.ravel())
     pairs = [(ids[1:], ids[:-1]), (ids[:, 1:], ids[:, :-1])]
     seen.borders = _counted(np.concatenate([side[a != b] for a, b in pairs for side in (a, b)]))
+    if "piece" in info:
+        seen.guess = mask_digest(info["piece"], read_labels(info))
     if seen.raster and seen.raster.turn != 1:
-        is_coco = info["seg_map_path"].lower().endswith(".json")
-        seen.lacks_turn = is_coco or open_raster(info["seg_map_path"], "mask").turn == 1
+        is_drawn = info["seg_map_path"].lower().endswith((".json", ".txt"))
+        seen.lacks_turn = is_drawn or open_raster(info["seg_map_path"], "mask").turn == 1
 
 
 def _counted(ids: np.ndarray) -> dict[int, int]:

@@ -12,6 +12,7 @@ from mmuda.assessing.probe import Probe, Samples
 from mmuda.datasets.scenes import full_name
 from mmuda.errors import some
 from mmuda.evaluation.bootstrap import paired_gain
+from mmuda.storage.results import read_results
 
 _TO_LABEL = 20
 _CANDIDATES = {"segmentation": 100, "classification": 1000}
@@ -37,6 +38,8 @@ def judge(
     warnings = list(_warnings(adapted, baseline, guard))
     verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
     on_source = verdict["source_score"] = _source_score(adapted)
+    if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
+        verdict["labelled_target_images"] = count
     if estimate:
         verdict["estimate"] = {**estimate, "score": estimate["stability"] * on_source}
     is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
@@ -85,6 +88,11 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
         )
         worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
         lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
+    if count := verdict.get("labelled_target_images"):
+        lines.append(
+            f"The labels of {count} target image{'s' * (count > 1)} trained this model, and its "
+            "baseline alike. They are not among those that score it."
+        )
     lines += verdict["warnings"]
     if estimate := verdict.get("estimate"):
         lines.append(

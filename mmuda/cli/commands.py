@@ -1,5 +1,6 @@
 """From parsed options to the public functions, which are imported only when needed."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,19 @@ def check(**options: Any) -> None:
     print(findings.summary(), flush=True)
     findings.refuse_problems()
     print("No problem was found.")
+
+
+def suggest(source_run: str, **options: Any) -> None:
+    from mmuda import suggesting
+
+    found = suggesting.suggest(source_run, **options)
+    print(*found.images, sep="\n")
+    if len(found.images) < options["n"]:
+        print("The other target images are labelled, scored or blank, or are near-duplicates.")
+    option = "--target-masks" if found.task == "segmentation" else "--target-labels"
+    more = shlex.join(["--from", source_run, option, str(found.labels)])
+    print(f"The model's guesses are in {found.labels}. Correct them, and then repeat your command")
+    print(f"`mmuda adapt` with another --out and with: {more}")
 
 
 def judge(source_run: str, **options: Any) -> None:

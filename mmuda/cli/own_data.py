@@ -14,6 +14,7 @@ def add_check(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("config", nargs="?", metavar="CONFIG", help="a config's data, in place of folders")
     _add_folders(parser)
+    _add_target_labels(parser)
     _add_reading(parser)
     add("--out", default="work_dirs/check", metavar="DIR", help="for the contact sheet and profile")
     add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
@@ -23,8 +24,10 @@ def add_check(parser: ArgumentParser) -> None:
 def add_adapt(parser: ArgumentParser) -> None:
     add = parser.add_argument
     _add_folders(parser, required=("--source", "--target"))
+    _add_target_labels(parser)
     _add_reading(parser)
     add("--out", required=True, metavar="RUN", help="the work folder")
+    add("--from", dest="from_run", metavar="RUN", help="go on from this run, with target labels")
     add("--plan-only", action="store_true", help="write and explain plan.json, and train nothing")
     add("--method", default="default", metavar="M", help="default, source_only, bcdm, alda, ...")
     add(
@@ -46,6 +49,22 @@ def add_adapt(parser: ArgumentParser) -> None:
     options.add_training(parser)
     options.add_device(parser)
     options.add_cfg_options(parser)
+
+
+def add_suggest(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source_run", metavar="RUN", help=_RUN)
+    add("-n", type=int, default=5, metavar="N", help="how many images; default: 5")
+    add("--out", required=True, metavar="DIR", help="a new folder, for the images and the guesses")
+    add(
+        "--format",
+        choices=["masks", "labelme", "coco", "yolo", "cvat", "label-studio"],
+        default="masks",
+        help="of a segmentor's guesses; default: masks",
+    )
+    _add_folders(parser, note="Give those that have moved since the run.")
+    _add_target_labels(parser)
+    options.add_device(parser)
 
 
 def add_judge(parser: ArgumentParser) -> None:
@@ -103,7 +122,7 @@ def _add_folders(
             "--source-masks",
             "append",
             "DIR",
-            "a mask for each image or a COCO file, for each --source",
+            "masks or a labelling tool's files, for each --source",
         ),
         ("--target", "append", "DIR", "unlabelled images, stacks or videos of your domain"),
         ("--classes", _Once, "FILE", "one class a line: its name, and perhaps its value or colour"),
@@ -114,6 +133,15 @@ def _add_folders(
         group.add_argument(
             flag, action=action, required=flag in required, metavar=metavar, help=text + repeats
         )
+
+
+def _add_target_labels(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("labels of a few target images, which train").add_argument
+    for flag, text in [
+        ("--target-masks", "masks, which may be partial, or a labelling tool's files"),
+        ("--target-labels", "to classify: a list, or a folder per class"),
+    ]:
+        add(flag, action="append", metavar="DIR|FILE", help=f"{text}; may be repeated")
 
 
 def _add_reading(parser: ArgumentParser) -> None:

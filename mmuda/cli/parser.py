@@ -35,6 +35,7 @@ def build_parser() -> ArgumentParser:
     _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
     own_data.add_check(command(commands.check, "read every file, and list all problems at once"))
     own_data.add_adapt(command(commands.adapt, "from your own folders to an adapted model"))
+    own_data.add_suggest(command(commands.suggest, "pick the images most worth labelling"))
     own_data.add_judge(command(commands.judge, "score a finished run on labels that came later"))
     own_data.add_predict(command(commands.predict, "label images with a trained model"))
     own_data.add_export(command(commands.export, "write a model that runs without mmuda"))

@@ -21,7 +21,7 @@ def dataset_configs(node: Any) -> Iterator[Any]:
 def share_classes(model: Any, loader_cfg: Mapping[str, Any], classes: Sequence[str]) -> None:
     """Make data sets that match their labels by name number the classes as the model does."""
     for dataset in dataset_configs(loader_cfg):
-        if model.task == "classification" or dataset["type"] == "MaskFolders":
+        if model.task == "classification" or dataset["type"] in ("MaskFolders", "LabelledTarget"):
             dataset["classes"] = list(classes)
 
 

@@ -12,11 +12,12 @@ from mmuda.datasets.scenes import SceneCache, regions_of
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
 from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
-from mmuda.reading.classes_file import ClassList, is_coco, read_classes
+from mmuda.reading.classes_file import ClassList, read_classes
 from mmuda.reading.list_files import Entry, read_list
 from mmuda.reading.mask_sets import (
     MaskSet,
     class_list,
+    classes_of_run,
     cure_for_unmasked,
     find_masks,
     images_beside,
@@ -36,7 +37,7 @@ class MaskFolders(BaseSegDataset):
     """Paths are absolute, or relative to `data_root`. Masks are read only if the pipeline asks.
 
     Args:
-        masks: a folder or a COCO file.
+        masks: a folder, or a file of COCO or Label Studio.
         classes_from: a classes file or a COCO file.
         ignore: mask values that are no class.
         lenient: leave out images with no mask, and list the faults in `problems`.
@@ -68,10 +69,12 @@ class MaskFolders(BaseSegDataset):
         self._folder, self._place = placed(images), placed(masks) if masks else None
         self.labelled = any(map(is_label_loader, kwargs.get("pipeline", ())))
         listed = placed(classes_from)
-        if classes and (not self.labelled or is_coco(listed)):
-            self._classes = ClassList(list(classes))
+        if classes:
+            self._classes = (
+                classes_of_run(listed, classes) if self.labelled else ClassList([*classes])
+            )
         else:
-            self._classes = class_list(listed, listed, ignore)
+            self._classes = class_list(listed, self._place or listed, ignore)
         self._ignore, self._pattern, self._threshold = ignore, mask_pattern, mask_threshold
         self._scaling = None if scaling is None else Scaling(**scaling)
         self._regions, self._scenes = regions, SceneCache()
@@ -164,18 +167,21 @@ class ListedImages(ClassDataset):
 
     Args:
         classes_file: the names that numbers in the list stand for.
+        also_in: folders in which to look for a path that the list's own folder does not have.
     """
 
     FOLDERS = (".",)
 
-    def __init__(self, classes_file: str | None = None, **kwargs: Any) -> None:
-        self.classes_file = classes_file
+    def __init__(
+        self, classes_file: str | None = None, also_in: Sequence[str] = (), **kwargs: Any
+    ) -> None:
+        self.classes_file, self.also_in = classes_file, also_in
         super().__init__(**kwargs)
 
     def read_listing(self) -> Listing:
         file = self.root / self.domain
         entries = read_list(file, self.labelled)
-        paths = [str(file.parent / entry.path) for entry in entries]
+        paths = [self._located(file.parent, entry) for entry in entries]
         if not self.labelled:
             return Listing(paths)
         seen: dict[object, Entry] = {}
@@ -193,6 +199,10 @@ class ListedImages(ClassDataset):
         numbers = map(str, known.values or range(len(known.names)))
         names = dict(zip(numbers, known.names, strict=True)) | {n: n for n in known.names}
         return Listing(paths, [names.get(label, label) for label in labels], known.names)
+
+    def _located(self, folder: Path, entry: Entry) -> str:
+        places = [Path(place, entry.path) for place in (str(folder), *self.also_in)]
+        return str(next(filter(Path.is_file, places), places[0]) if self.also_in else places[0])
 
     def _classes_among(self, labels: Sequence[str], file: Path) -> list[str]:
         spellings: dict[str, list[str]] = {}

@@ -93,11 +93,17 @@ class ColorJitter(BaseTransform):
 def read_labels(info: Mapping[str, Any]) -> np.ndarray:
     """Class ids for a sample of one of our data sets or of a stock mmseg one."""
     if "mask_format" in info:
-        key = (info["seg_map_path"], info.get("page", 0))
+        _, own_page, covered = info.get("piece") or (None, None, None)
+        key = (info["seg_map_path"], info.get("page", 0) if own_page is None else 0)
         if not info.get("window"):
             return info["mask_format"].read(*key)
-        whole = info["scenes"].get((*key, info["img_path"]), lambda: info["mask_format"].read(*key))
-        return cut(whole, info["window"]).copy()
+        origin = (*key, info["img_path"], own_page, covered)
+        whole = info["scenes"].get(origin, lambda: info["mask_format"].read(*key))
+        top, left, height, width = info["window"]
+        if covered and whole.shape != covered[2:]:
+            return whole.copy()  # `LoadMask` names the difference.
+        y, x = covered[:2] if covered else (0, 0)
+        return cut(whole, (top - y, left - x, height, width)).copy()
     table = np.minimum(np.arange(2**16), IGNORE)
     if info.get("reduce_zero_label"):
         table = np.where((table == 0) | (table == IGNORE), IGNORE, table - 1)

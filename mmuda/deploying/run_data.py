@@ -39,6 +39,12 @@ class RunData:
         return self._build(self._stream("target"), without_labels(self._trained.test_pipeline))
 
     @cached_property
+    def labelled_target(self) -> Any:
+        """The labelled target images that trained the run, or None."""
+        loader = self._trained.stored("train_dataloader").get("labelled_target")
+        return loader and self._build(loader, self._trained.test_pipeline)
+
+    @cached_property
     def val(self) -> Any:
         """The labelled target, or None."""
         loader = self._trained.stored("val_dataloader")

@@ -29,6 +29,7 @@ class Stage:
         schedule: the learning rate's course over the stage; constant if None.
         source_augment, target_augment: pipeline steps that only this stage has.
         guard: arguments of the `Guard` that judges the stage when it ends.
+        uses_labelled_target: whether the stage reads that stream, if the run has it.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Stage:
         source_augment: Sequence[dict] | None = None,
         target_augment: Sequence[dict] | None = None,
         guard: Mapping[str, Any] | None = None,
+        uses_labelled_target: bool = True,
     ) -> None:
         if unknown := set(loader_cfg) - {*STREAMS, "classes", "views", "num_workers"}:
             raise UserError(
@@ -64,6 +66,9 @@ class Stage:
             raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
         self.guard = Guard(**guard) if guard is not None and self.method.uses_target else None
         augments = {"source": source_augment, "target": target_augment}
+        augments["labelled_target"] = source_augment
+        if not uses_labelled_target:
+            loader_cfg = {**loader_cfg, "labelled_target": None}
         self.streams, views = {}, loader_cfg.get("views")
         if views is not None:
             require_count("train_dataloader.views", views)
@@ -71,7 +76,9 @@ class Stage:
             # All stages share the views.
             seed = derive_seed(run_seed if views else self.seed, role)
             stream = build_stream(role, loader_cfg[role], augments.get(role) or (), seed)
-            self.streams[role] = RecurringStream(stream, views, self.seed) if views else stream
+            # A handful of labelled images needs fewer views.
+            count = views and (math.ceil(views / 2) if role == "labelled_target" else views)
+            self.streams[role] = RecurringStream(stream, count, self.seed) if count else stream
         self.views: int | None = views
         if self.guard and "source" not in self.streams:
             raise UserError(f"train_cfg.{name}.guard needs train_dataloader.source.")

@@ -112,15 +112,18 @@ def _new_results(runner: UDARunner, overrides: Mapping[str, Any]) -> dict[str, A
         iterations=loop.max_iters,
         selected_by="last",
         guard=next((guard.report for guard in reversed(loop.guards.values())), None),
-        labelled_target_images=max(
-            len(s.streams["labelled_target"].dataset) if "labelled_target" in s.streams else 0
-            for s in loop.stages
-        ),
+        labelled_target_images=max(map(_labelled_images, loop.stages)),
         global_batch={stage.name: stage.batch_size for stage in loop.stages},
         precision=str(loop.autocast_type or "float32").removeprefix("torch."),
         minutes=round(loop.seconds / 60, 2),
         **_scoring(runner),
     )
+
+
+def _labelled_images(stage: Any) -> int:
+    """A large image counts once, however many regions it is divided into."""
+    stream = stage.streams.get("labelled_target")
+    return len(getattr(stream.dataset, "labelled_masks", stream.dataset)) if stream else 0
 
 
 def _scoring(runner: UDARunner) -> dict[str, Any]:

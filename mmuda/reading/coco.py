@@ -1,17 +1,17 @@
 """The images, categories and annotations of a COCO file."""
 
 import json
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mmuda.errors import UserError, some
 from mmuda.files import read_text
 from mmuda.reading.coco_shapes import CocoMask
+from mmuda.reading.drawn import as_path, background_id, images_named
 from mmuda.reading.masks import IGNORE, MAX_CLASSES
-from mmuda.reading.names import label_key, match_names, spelling_key, splits_in
+from mmuda.reading.names import match_names, spelling_key, splits_in
 
 
 class CocoFile:
@@ -31,7 +31,7 @@ class CocoFile:
             used = {item["category_id"] for item in content["annotations"]}
             parents = self._unused_parents(content["categories"], used, classes or ())
             listed = [names[n] for n in sorted(names) if n not in ignore and n not in parents]
-            self.classes = list(classes or _with_background(listed))
+            self.classes = list(classes or with_background(listed))
             ids = self._class_ids({n: names[n] for n in used if n not in ignore})
             shapes = defaultdict(list)
             for item in content["annotations"]:
@@ -39,7 +39,7 @@ class CocoFile:
                 shapes[item["image_id"]].append(
                     (item.get("id"), class_id, item.get("segmentation"))
                 )
-            background = self._background(names.values())
+            background = background_id(self.classes, names.values())
             self._masks = [
                 CocoMask(
                     item["file_name"],
@@ -61,17 +61,16 @@ class CocoFile:
         self, images: Sequence[Path], folder: Path = Path()
     ) -> tuple[dict[Path, CocoMask], list[Path]]:
         """By relative path, or by the name where that is unique; then the entries left over."""
-        own = {_as_path(image.as_posix()): image for image in images}
-        theirs = [_as_path(mask.name) for mask in self._masks]
-        counts = [Counter(path.name for path in side) for side in (own, theirs)]
-        by_name = {p.name: image for p, image in own.items() if all(c[p.name] == 1 for c in counts)}
+        named = images_named([mask.name for mask in self._masks], images)
         found: dict[Path, CocoMask] = {}
         spare = []
-        for path, mask in zip(theirs, self._masks, strict=True):
-            image = own.get(path) or by_name.get(path.name)
+        for image, mask in zip(named, self._masks, strict=True):
+            path = as_path(mask.name)
             if image is None:
                 spare.append(Path(path))
-            elif path not in own and _differ_in_split(path.parent, (folder / image).parent):
+            elif path != as_path(image.as_posix()) and _differ_in_split(
+                path.parent, (folder / image).parent
+            ):
                 raise UserError(
                     f"{self.path} labels {mask.name}, which is not {folder / image}: they are of "
                     "different splits. Give the annotations of these images."
@@ -128,15 +127,8 @@ class CocoFile:
             )
         return {number: ids[name] for number, name in categories.items()}
 
-    def _background(self, categories: Iterable[str]) -> int:
-        """The class of that name, or else the first class if it is no category."""
-        keys = list(map(spelling_key, self.classes))
-        if "background" in keys:
-            return keys.index("background")
-        return IGNORE if label_key(self.classes[0]) in map(label_key, categories) else 0
 
-
-def _with_background(names: list[str]) -> list[str]:
+def with_background(names: list[str]) -> list[str]:
     others = [name for name in dict.fromkeys(names) if spelling_key(name) != "background"]
     return ["background", *others]
 
@@ -145,8 +137,3 @@ def _differ_in_split(*paths: PurePosixPath | Path) -> bool:
     """Judged by the last two parts of each path, since those above say little."""
     first, second = (splits_in("/".join(path.parts[-2:])) for path in paths)
     return bool(first and second) and not first & second
-
-
-def _as_path(name: str) -> PurePosixPath:
-    """Without the extension, which a prediction does not share with its image."""
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).with_suffix("")

@@ -1,36 +1,44 @@
-"""A user's masks, in a folder or a COCO file, paired with the files that they belong to."""
+"""A user's masks, as images or as a labelling tool's files, paired with their images."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mmuda.errors import UserError
 from mmuda.files import IMAGE_ENDINGS, list_files
+from mmuda.reading import cvat, label_studio
 from mmuda.reading.classes_file import ClassList, is_coco, read_classes
-from mmuda.reading.coco import CocoFile, CocoMask
+from mmuda.reading.coco import CocoFile, with_background
+from mmuda.reading.drawn import MaskReader
+from mmuda.reading.labelme import labelled_image, labelme_reader
 from mmuda.reading.masks import IGNORE, MaskFormat, read_values
-from mmuda.reading.pairing import MASK_ENDINGS, is_named_as_mask, masks_among, pair_up
+from mmuda.reading.pairing import MASK_ENDINGS, Pairing, is_named_as_mask, masks_among, pair_up
+from mmuda.reading.pictures import open_upright
 from mmuda.reading.raster import Raster
 from mmuda.reading.rasters import open_raster
+from mmuda.reading.yolo import YoloMask, names_in, yolo_numbers
 
+SizeOf = Callable[[Path], tuple[int, int]]
+
+_YAML = (".yaml", ".yml")
 _JPEG = (".jpg", ".jpeg")
 _ZERO_AND_255 = MaskFormat({0: 0, IGNORE: 1})
 
 
 class Mask(NamedTuple):
     path: Path
-    format: MaskFormat | CocoMask
+    format: MaskReader
 
     def read(self, page: int = 0) -> np.ndarray:
         return self.format.read(self.path, page)
 
     def other_page_count(self, image: Raster) -> str | None:
         """The problem, if this mask and its image differ in their number of pages."""
-        pages = 1 if isinstance(self.format, CocoMask) else open_raster(self.path, "mask").pages
+        pages = open_raster(self.path, "mask").pages if isinstance(self.format, MaskFormat) else 1
         if pages == image.pages:
             return None
         return (
@@ -47,20 +55,22 @@ class MaskSet:
     conflicts: list[str]
     notes: list[str] = field(default_factory=list)  # what `check` warns of
 
+    @classmethod
+    def of(cls, folder: Path, pairing: Pairing, reader: Callable[[Path], MaskReader]) -> Self:
+        """`reader` gives each image's, and the pairing's masks are in `folder`."""
+        masks = {image: Mask(folder / file, reader(image)) for image, file in pairing.masks.items()}
+        return cls(masks, pairing.unmasked, pairing.spare, pairing.conflicts)
+
 
 def cure_for_unmasked(place: Path, found: MaskSet) -> str:
     """What to do about images with no mask, going by the files that are in `place` instead."""
-    to_coco = "and give that COCO file as the masks."
-    if any((place / image).with_suffix(".json").is_file() for image in found.unmasked):
-        return (
-            "The folder has a JSON file for each image, as LabelMe writes. Convert them with "
-            f"LabelMe's labelme2coco.py, {to_coco}"
-        )
     if any(re.match(r"task-\d+-annotation-", mask.name) for mask in found.spare):
         return (
             "The folder has Label Studio's file for each label, which does not name its image. "
-            f'Export again as "Brush labels to COCO", {to_coco}'
+            'Export again as "JSON", and give that file as the masks.'
         )
+    if any(isinstance(mask.format, YoloMask) for mask in found.masks.values()):
+        return "If it shows only background, add an empty .txt file."
     cure = "Add one of the same relative path and name, or remove the image."
     if found.spare and place.is_dir():
         cure += f" For names such as {found.spare[0].name}, give --mask-pattern."
@@ -68,10 +78,20 @@ def cure_for_unmasked(place: Path, found: MaskSet) -> str:
 
 
 def class_list(classes: Path | None, masks: Path, ignore: Sequence[int] = ()) -> ClassList:
-    """A COCO file can stand in for the classes file."""
+    """A COCO file can stand in for the classes file. YOLO's `data.yaml` lists no background."""
     if classes and not is_coco(classes):
+        if classes.suffix.lower() in _YAML and masks.is_dir() and _holds_yolo_labels(masks):
+            return ClassList(with_background(list(names_in(classes).values())))
         return read_classes(classes)
+    if label_studio.is_label_studio(classes or masks):
+        raise UserError(f"{classes or masks} does not list its classes. Give --classes too.")
     return ClassList(CocoFile(classes or masks, None, ignore).classes)
+
+
+def classes_of_run(file: Path, names: Sequence[str]) -> ClassList:
+    """A run's classes, with the values or colours that the file they came from gives them."""
+    is_yolo = file.suffix.lower() in _YAML and len(names_in(file)) == len(names) - 1
+    return ClassList(list(names)) if is_yolo or is_coco(file) else read_classes(file)
 
 
 def images_beside(
@@ -102,17 +122,38 @@ def find_masks(
     ignore: Sequence[int],
     pattern: str | None = None,
     threshold: float | None = None,
+    size_of: SizeOf | None = None,
+    image_files: Iterable[Path] = (),
 ) -> MaskSet:
-    """`images` are relative to `folder`; `masks` is a folder or a COCO file."""
+    """`images` are relative to `folder`; `masks` is a folder, or a file of COCO or Label Studio.
+
+    Args:
+        size_of: gives an image's height and width, if its file does not.
+        image_files: where the images are, if not in `folder`.
+    """
+    size_of = size_of or (lambda image: open_raster(folder / image).size)
     if masks.is_file():
-        coco = CocoFile(masks, classes.names, ignore)
-        found, spare = coco.masks_of(images, folder)
-        paired = {image: Mask(masks, found[image]) for image in images if image in found}
-        unmasked = [image for image in images if image not in found]
-        return MaskSet(paired, unmasked, spare, [], coco.notes)
-    taken = {folder / image for image in images}
+        return _in_file(folder, images, masks, classes.names, ignore, size_of)
+    if export := _cvat_export(masks, classes):
+        painted, form = export / cvat.MASKS, cvat.cvat_format(export, classes.names)
+        pairing = pair_up(images, list_files(painted, MASK_ENDINGS), pattern)
+        return MaskSet.of(painted, pairing, lambda _: form)
+    # LabelMe saves its files beside the images, which may be copies and are no masks.
+    drawn_on = {f: i for f in list_files(masks, (".json",)) if (i := labelled_image(masks / f))}
+    taken = {folder / image for image in images} | {*image_files, *drawn_on.values()}
     files = [file for file in list_files(masks, MASK_ENDINGS) if masks / file not in taken]
     pairing = pair_up(images, files, pattern)
+    drawn = pair_up(images, drawn_on)
+    is_converted = any(image in pairing.masks for image in drawn.masks or images)
+    if drawn_on and not is_converted:
+        reader = labelme_reader([masks / file for file in drawn.masks.values()], classes.names)
+        return MaskSet.of(masks, drawn, lambda _: reader)
+    if not pairing.masks and (texts := _yolo_files(masks)):
+        numbers, background, notes = yolo_numbers(masks, classes.names)
+        found = MaskSet.of(
+            masks, pair_up(images, texts), lambda i: YoloMask(numbers, background, size_of(i))
+        )
+        return replace(found, notes=notes)
     paths = {image: masks / file for image, file in pairing.masks.items()}
     if threshold is None:
         mask_format = with_binary_values(classes, paths.values(), ignore).mask_format(ignore)
@@ -120,8 +161,51 @@ def find_masks(
         mask_format = MaskFormat(dict.fromkeys(ignore, IGNORE), threshold=threshold)
     else:
         raise UserError(f"--mask-threshold is for two classes, and there are {len(classes.names)}.")
-    paired = {image: Mask(path, mask_format) for image, path in paths.items()}
-    return MaskSet(paired, pairing.unmasked, pairing.spare, pairing.conflicts)
+    return MaskSet.of(masks, pairing, lambda _: mask_format)
+
+
+def _holds_yolo_labels(masks: Path) -> bool:
+    return bool(_yolo_files(masks)) and not list_files(masks, (".png", ".tif", ".tiff", ".json"))
+
+
+def _yolo_files(folder: Path) -> list[Path]:
+    """The text files that are empty or begin with numbers, which lists of classes do not."""
+    texts = list_files(folder, (".txt",))
+    start = re.compile(rb"(\xef\xbb\xbf)?\s*($|[\d.]+[ \t]+-?[\d.])")
+    return [text for text in texts if start.match((folder / text).read_bytes())]
+
+
+def _cvat_export(masks: Path, classes: ClassList) -> Path | None:
+    """Its top folder. Its masks' own folder stands for it, unless they can be read as they are."""
+    if masks.name == cvat.MASKS and cvat.is_cvat_export(masks.parent) and not classes.colours:
+        files = list_files(masks, MASK_ENDINGS)[:1]
+        if any(open_upright(masks / file, "mask")[0].mode == "RGB" for file in files):
+            return masks.parent
+    return masks if cvat.is_cvat_export(masks) else None
+
+
+def _in_file(
+    folder: Path,
+    images: Sequence[Path],
+    file: Path,
+    classes: Sequence[str],
+    ignore: Sequence[int],
+    size_of: SizeOf,
+) -> MaskSet:
+    found: Mapping[Path, MaskReader]
+    if label_studio.is_label_studio(file):
+        annotations, spare = label_studio.annotations_in(file, images)
+        ids, background = label_studio.label_ids(annotations, classes, file)
+        notes = list[str]()
+        found = {
+            image: label_studio.LabelStudioMask(regions, ids, background, size_of(image))
+            for image, regions in annotations.items()
+        }
+    else:
+        coco = CocoFile(file, classes, ignore)
+        (found, spare), notes = coco.masks_of(images, folder), coco.notes
+    paired = {image: Mask(file, found[image]) for image in images if image in found}
+    return MaskSet(paired, [image for image in images if image not in found], spare, [], notes)
 
 
 def with_binary_values(

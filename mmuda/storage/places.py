@@ -15,7 +15,7 @@ PLACES = "data.json"  # in a work folder, with a list of paths under each option
 Paths = StrPath | Sequence[StrPath] | None
 Places = Mapping[str, Sequence[str]]
 
-_OWN_FOLDERS = ("MaskFolders", "ClassFolders", "ListedImages")
+OWN_FOLDERS = ("MaskFolders", "ClassFolders", "ListedImages")
 
 
 def as_paths(given: Paths) -> tuple[Path, ...]:
@@ -61,19 +61,21 @@ def with_places(config: Mapping[str, Any], places: Places) -> dict[str, Any]:
         return config
     streams = config["train_dataloader"]
     sets = {role: list(dataset_configs(streams.get(role))) for role in ("source", "target")}
-    if not all(dataset["type"] in _OWN_FOLDERS for role in sets for dataset in sets[role]):
+    if not all(dataset["type"] in OWN_FOLDERS for role in sets for dataset in sets[role]):
         raise UserError("This run is of a benchmark. Say where its data is with --data-root.")
     task = "segmentation" if sets["source"][0]["type"] == "MaskFolders" else "classification"
     first = sets["source"][0]
     if "source_masks" in places and first.get("classes_from") == first.get("masks"):
         places = {"classes": places["source_masks"], **places}  # A COCO file gave the classes.
     for role, datasets in sets.items():
-        for option in (role, f"{role}_masks"):
+        for option in ("source", "source_masks") if role == "source" else ("target",):
             if len(places.get(option, datasets)) != len(datasets):
                 flag = f"--{option.replace('_', '-')}"
                 raise UserError(f"The run has {len(datasets)} of {flag}. Give each, in its order.")
         for index, dataset in enumerate(datasets):
             _move(dataset, places, role, index, task)
+    if labelled := list(dataset_configs(streams.get("labelled_target"))):
+        _move_labels(labelled, places, task)
     if "val" in places:
         _use_val(config, first, sets["target"][0], places, task)
     for key in ("val_dataloader", "test_dataloader"):
@@ -82,8 +84,35 @@ def with_places(config: Mapping[str, Any], places: Places) -> dict[str, Any]:
     return config
 
 
+def label_places(config: Mapping[str, Any]) -> list[Path]:
+    """The folders and files that hold the labels of a run's labelled target images."""
+    datasets = dataset_configs(config["train_dataloader"].get("labelled_target"))
+    return [
+        Path(place)
+        for dataset in datasets
+        for place in dataset.get("masks") or [Path(dataset["data_root"], dataset["domain"])]
+    ]
+
+
+def _move_labels(datasets: Sequence[dict[str, Any]], places: Places, task: str) -> None:
+    if task == "classification" and len(places.get("target_labels", datasets)) != len(datasets):
+        raise UserError(f"The run has {len(datasets)} of --target-labels. Give each, in its order.")
+    for index, dataset in enumerate(datasets):
+        if task == "segmentation":
+            keys = {"images": "target", "masks": "target_masks"}
+            dataset.update(
+                {key: list(places[name]) for key, name in keys.items() if name in places}
+            )
+            dataset["classes_from"] = places.get("classes", [dataset["classes_from"]])[0]
+            continue
+        if "target_labels" in places:
+            dataset.update(located(Path(places["target_labels"][index]), None, task))
+        if "also_in" in dataset:
+            dataset["also_in"] = list(places.get("target", dataset["also_in"]))
+
+
 def _move(dataset: dict[str, Any], places: Places, role: str, index: int, task: str) -> None:
-    if f"{role}_masks" in places:
+    if role != "target" and f"{role}_masks" in places:
         dataset["masks"] = places[f"{role}_masks"][index]
     if role in places:
         dataset.update(located(Path(places[role][index]), dataset.get("masks"), task))

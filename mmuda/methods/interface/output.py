@@ -1,5 +1,6 @@
 """What the network made of a batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,8 +59,7 @@ class Output:
     def coarsely(self, labels: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each head's logits at their own size, and the labels at those places' centres."""
         size = self.coarse_logits[0].shape[2:]
-        if size:
-            labels = F.interpolate(labels[:, None].float(), size, mode="nearest-exact")[:, 0].long()
+        labels = _at_centres(labels, size) if size else labels
         return [self.model.resize_logits(z, size) for z in self.coarse_logits], labels
 
     def at_cells(self, values: Tensor) -> Tensor:
@@ -68,3 +68,15 @@ class Output:
             return values
         size = self.last_features.shape[2:]
         return F.interpolate(values[:, None].float(), size, mode="nearest")[:, 0].to(values.dtype)
+
+
+def _at_centres(labels: Tensor, size: Sequence[int]) -> Tensor:
+    """Where a cell's centre lies between two pixels, neighbouring cells take opposite sides.
+
+    Always taking one side would shift the labels, and self-training would repeat that shift.
+    """
+    maps = labels[:, None].float()
+    after = F.interpolate(maps, size, mode="nearest-exact")
+    before = F.interpolate(maps.flip(2, 3), size, mode="nearest-exact").flip(2, 3)
+    rows, columns = (torch.arange(side, device=labels.device) for side in size)
+    return torch.where((rows[:, None] + columns) % 2 == 0, after, before)[:, 0].long()

@@ -1,0 +1,90 @@
+"""Making, writing and explaining the plan of a run that has not started."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmuda.adapting.building import build_config
+from mmuda.adapting.estimating import estimate_minutes
+from mmuda.adapting.findings import Findings
+from mmuda.adapting.inputs import Inputs
+from mmuda.adapting.looks import likeness_of_looks, with_best_look
+from mmuda.adapting.plan import PLAN, Plan
+from mmuda.adapting.planner import Choices, Hardware, make_plan
+from mmuda.adapting.profile import PROFILE
+from mmuda.adapting.rounds import EarlierRun
+from mmuda.adapting.starting import read_starting_model
+from mmuda.assessing.selecting import SNAPSHOTS
+from mmuda.devices import get_device
+from mmuda.engine.options import resolve_config
+from mmuda.errors import UserError
+from mmuda.files import write_json
+from mmuda.storage.checkpoints import plain
+from mmuda.storage.work_folder import make_folder
+
+
+def plan_round(
+    earlier: EarlierRun,
+    inputs: Inputs,
+    findings: Findings,
+    out: Path,
+    select: str,
+    options: Mapping[str, Any],
+) -> tuple[dict[str, Any], Config]:
+    """Write and explain the plan of `--from`. Returns `plan.json` and the config."""
+    plan, cfg = earlier.next_round(inputs, findings)
+    cfg.default_hooks.checkpoint.snapshots = 0 if select == "last" else SNAPSHOTS
+    content = plain(plan | {"device": get_device(), "options": options})
+    _write_plan(out, content, findings)
+    print(f"The plan is in {out / PLAN}.")
+    print(
+        *(f"  {key}: {plan['reasons'][key]}" for key in ("start", "schedule", "labels")), sep="\n"
+    )
+    return content, cfg
+
+
+def _write_plan(out: Path, plan: Mapping[str, Any], findings: Findings) -> None:
+    make_folder(out, "--out")
+    write_json(out / PROFILE, findings.profile.to_dict())
+    write_json(out / PLAN, plan)
+
+
+def plan_run(
+    inputs: Inputs,
+    findings: Findings,
+    choices: Choices,
+    start: tuple[Path, Path] | None,
+    out: Path,
+    select: str,
+    baseline: bool,
+    options: Mapping[str, Any],
+) -> tuple[dict[str, Any], Config]:
+    """Write and explain the plan. Returns `plan.json` and the config."""
+    if start:
+        choices = replace(choices, start=read_starting_model(*start, findings.classes))
+    device = get_device()
+    plan: Plan = make_plan(findings.profile, inputs, Hardware.here(), choices)
+    if select == "dev" and not plan.streams["source"].hold_out:
+        raise UserError("--select dev needs 20 source images or more, to hold some out.")
+    has_patches = plan.task == "segmentation" and plan.model["backbone"]["type"] == "DINOv2"
+    if has_patches and plan.method == "default":
+        plan = with_best_look(
+            plan, likeness_of_looks(resolve_config(build_config(plan), **options))
+        )
+    cfg = build_config(plan)
+    cfg.default_hooks.checkpoint.snapshots = SNAPSHOTS
+    minutes = math.ceil(
+        estimate_minutes(resolve_config(cfg, **options), plan, findings.profile, baseline)
+    )
+    content = plain(plan.to_dict() | {"device": device, "options": options, "minutes": minutes})
+    if baseline:
+        content["baseline"] = plain({"train_cfg": plan.baseline().train_cfg})
+    _write_plan(out, content, findings)
+    then = ", and then the equal source-only model" * baseline
+    print(f"The plan, which is in {out / PLAN}, trains {plan.name} on the {device}{then}.")
+    print(f"{plan.explain()}\nThat takes about {minutes} minute{'s' * (minutes > 1)}.", flush=True)
+    return content, cfg

@@ -1,0 +1,40 @@
+"""The equal source-only model that `adapt` trains beside the adapted one."""
+
+import re
+from pathlib import Path
+
+from mmengine import Config
+
+from mmuda import engine
+from mmuda.adapting.building import named_config, with_target_size
+from mmuda.adapting.plan import without_adaptation
+from mmuda.adapting.recipes import methods_for
+from mmuda.adapting.rounds import ROUND
+from mmuda.datasets.configs import dataset_configs
+from mmuda.engine.config import LOADERS, config_name, stage_configs
+from mmuda.storage.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
+from mmuda.storage.results import BASELINE
+
+
+def train_baseline(adapted: Config, out: Path, track: str | None) -> None:
+    """It goes on from where the last stage began: up to there, the two runs are one."""
+    settings = adapted.to_dict()
+    if search := settings.pop("zoom_search", None):  # The target's images chose their size.
+        settings = with_target_size(settings, search["size"])
+    if ROUND in settings:
+        settings["load_from"] = settings[ROUND]["baseline_from"]
+    methods = "|".join(["default", *methods_for("segmentation"), *methods_for("classification")])
+    backbone = re.sub(f"^({methods})_", "", config_name(adapted))
+    cfg = named_config(settings | without_adaptation(settings), f"source_only_{backbone}")
+    cfg.default_hooks.checkpoint.snapshots = 0
+    for dataset in (dataset for key in LOADERS for dataset in dataset_configs(cfg.get(key))):
+        if (dataset.get("scaling") or {}).get("inverts"):  # The target's images chose that look.
+            dataset.scaling.inverts = False
+    *shared, _ = stage_configs(cfg.train_cfg).values()
+    name, folder = f"iter_{sum(stage.iters for stage in shared)}.pth", out / BASELINE
+    if (out / name).is_file() and not checkpoints_in(folder):
+        content = read_checkpoint(out / name)
+        content["meta"] |= {"config": cfg.to_dict(), "method": "source_only", "input_spec": None}
+        content["meta"]["preprocessing"]["test_pipeline"] = cfg.get("test_pipeline")
+        write_checkpoint(folder / name, content)
+    engine.train(cfg, work_dir=folder, resume=True, track=track)

@@ -1,0 +1,139 @@
+"""The target images, or pieces of them, that a user has labelled for training."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmseg.datasets import BaseSegDataset
+
+from mmuda.datasets.pieces import ENDINGS, Piece, named_files
+from mmuda.datasets.scenes import SceneCache, regions_of
+from mmuda.errors import UserError, some
+from mmuda.reading.mask_sets import (
+    Mask,
+    MaskSet,
+    classes_of_run,
+    cure_for_unmasked,
+    find_masks,
+    images_beside,
+)
+from mmuda.reading.palettes import palette_for
+from mmuda.reading.rasters import open_raster, pages_to_use
+from mmuda.reading.scaling import Scaling
+from mmuda.registry import DATASETS
+
+
+@DATASETS.register_module()
+class LabelledTarget(BaseSegDataset):
+    """The arguments are those of `MaskFolders`, but for these.
+
+    Args:
+        images: the target's folders. Images with no mask are left out.
+        masks: folders or files. Where several have a mask of one image, the last counts.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[str],
+        masks: Sequence[str],
+        classes_from: str,
+        classes: Sequence[str],
+        ignore: Sequence[int] = (),
+        scaling: Mapping[str, Any] | None = None,
+        regions: tuple[int, int] | None = None,
+        mask_pattern: str | None = None,
+        mask_threshold: float | None = None,
+        data_root: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        listed = classes_of_run(Path(classes_from), classes)
+        self._rules = (listed, ignore, mask_pattern, mask_threshold)
+        folders = [*map(Path, images)]
+        # The masks may lie among the target's images.
+        kept = [
+            {folder / image for image in images_beside(folder, Path(place), ENDINGS, mask_pattern)}
+            for folder in folders
+            for place in masks
+        ]
+        self._files = {
+            name: file
+            for name, file in named_files(folders).items()
+            if sum(file in own for own in kept) >= len(masks)
+        }
+        self._scaling = None if scaling is None else Scaling(**scaling)
+        self._regions, self._scenes = regions, SceneCache()
+        self.notes: list[str] = []
+        self._by_piece: dict[Piece, Mask] = {}
+        for place in map(Path, masks):
+            self._by_piece |= self._labelled_in(place)
+        steps = {step["type"] for step in kwargs.get("pipeline", ())}
+        crops = [mask.path for piece, mask in self._by_piece.items() if piece.window]
+        if crops and steps & {"Resize", "RandomZoom"}:
+            raise UserError(f"{crops[0]} labels a crop, so the run needs tiles. Give --tile.")
+        self.labelled_masks = list(self._by_piece.values())
+        palette = listed.colours or palette_for(classes)
+        super().__init__(
+            metainfo=dict(classes=tuple(classes), palette=palette), serialize_data=False, **kwargs
+        )
+
+    def load_data_list(self) -> list[dict]:
+        return [
+            dict(img_path=str(piece.file), seg_fields=[], mask_number=number, **place)
+            for number, piece in enumerate(self._by_piece)
+            for place in self._places(piece)
+        ]
+
+    def get_data_info(self, idx: int) -> dict:
+        info = super().get_data_info(idx)
+        mask = self.labelled_masks[info["mask_number"]]
+        info.update(seg_map_path=str(mask.path), mask_format=mask.format, scenes=self._scenes)
+        return info | ({"scaling": self._scaling} if self._scaling else {})
+
+    def _places(self, piece: Piece) -> Iterator[dict[str, Any]]:
+        """`piece` says what the mask covers, and `page` and `window` what the sample is."""
+        top, left, *size = piece.window or (0, 0, *open_raster(piece.file).size)
+        for page in pages_to_use(piece.file) if piece.page is None else [piece.page]:
+            for y, x, height, width in regions_of(size, self._regions or size):
+                window = (top + y, left + x, height, width) if self._regions else piece.window
+                yield dict(page=page, window=window, piece=piece)
+
+    def _labelled_in(self, place: Path) -> dict[Piece, Mask]:
+        pieces = {name: Piece(file) for name, file in self._files.items()}
+        found = self._paired(pieces, place)
+        stems = {re.sub(r"^[0-9a-f]{8}-|\.\w{3,4}$", "", spare.name) for spare in found.spare}
+        if parts := dict(pair for stem in sorted(stems) for pair in Piece.named(stem, self._files)):
+            pieces |= parts
+            found = self._paired(pieces, place)
+        if not (found.masks or found.conflicts):
+            raise UserError(
+                f"No mask in {place} belongs to a target image. {cure_for_unmasked(place, found)}"
+            )
+        misfits = (_misfit(pieces[name], mask) for name, mask in found.masks.items())
+        if problems := [*found.conflicts, *filter(None, misfits)]:
+            raise UserError(f"In {place}: {' '.join(problems[:5])}")
+        self.notes += found.notes
+        if found.spare:
+            self.notes.append(
+                f"In {place}, the mask {some(found.spare, 3)} has no target image, and is not used."
+            )
+        return {pieces[name]: mask for name, mask in found.masks.items()}
+
+    def _paired(self, pieces: Mapping[Path, Piece], place: Path) -> MaskSet:
+        def size_of(name: Path) -> tuple[int, int]:
+            file, _, window = pieces[name]
+            return window[2:] if window else open_raster(file).size
+
+        own = {piece.file for piece in pieces.values()}
+        return find_masks(Path(), list(pieces), place, *self._rules, size_of, own)
+
+
+def _misfit(piece: Piece, mask: Mask) -> str | None:
+    raster = open_raster(piece.file)
+    if piece.page is None and (problem := mask.other_page_count(raster)):
+        return problem
+    top, left, height, width = piece.window or (0, 0, *raster.size)
+    is_inside = 0 < height <= raster.height - top and 0 < width <= raster.width - left
+    if not (is_inside and 0 <= (piece.page or 0) < raster.pages):
+        return f"{mask.path} is named for a place that {piece.file} does not have."
+    return None

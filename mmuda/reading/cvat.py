@@ -1,0 +1,32 @@
+"""CVAT's "Segmentation mask 1.1" export: painted masks, and a file that names their colours."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmuda.errors import UserError
+from mmuda.files import read_text
+from mmuda.reading.drawn import class_ids, explaining_format
+from mmuda.reading.masks import Colour, MaskFormat
+
+LABEL_MAP, MASKS = "labelmap.txt", "SegmentationClass"
+
+
+def is_cvat_export(folder: Path) -> bool:
+    return (folder / LABEL_MAP).is_file() and (folder / MASKS).is_dir()
+
+
+def cvat_format(folder: Path, classes: Sequence[str]) -> MaskFormat:
+    """Each line of the label map is `name:R,G,B:parts:actions`."""
+    file, names = folder / LABEL_MAP, dict[Colour, str]()
+    with explaining_format(file, "label map"):
+        for line in read_text(file, "label map").splitlines():
+            if line.strip() and not line.lstrip().startswith("#"):
+                name, colour, _, _ = line.strip().rsplit(":", 3)
+                red, green, blue = map(int, colour.split(","))
+                if (other := names.setdefault((red, green, blue), name)) != name:
+                    raise UserError(
+                        f"{file} gives {other} and {name} one colour. Change it in CVAT, and "
+                        "export again."
+                    )
+    ids = class_ids(names.values(), classes, file)
+    return MaskFormat({}, {colour: ids[name] for colour, name in names.items()})

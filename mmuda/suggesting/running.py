@@ -1,0 +1,180 @@
+"""`mmuda suggest`."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import torch
+
+from mmuda.assessing.probe import Probe
+from mmuda.datasets.configs import dataset_configs
+from mmuda.datasets.pieces import Piece, named_files
+from mmuda.datasets.scenes import picture_of, read_sample
+from mmuda.deploying.run_data import spread
+from mmuda.devices import on_device
+from mmuda.engine.config import require_count
+from mmuda.errors import UserError, some
+from mmuda.files import StrPath
+from mmuda.losses import entropy
+from mmuda.models.feature_cache import sharing_features
+from mmuda.models.inference import predict_logits
+from mmuda.progress import tracked
+from mmuda.reading.images import write_png
+from mmuda.reading.rasters import open_raster
+from mmuda.storage.guesses import file_digest, mask_digest, record_guesses
+from mmuda.storage.places import OWN_FOLDERS, Paths, places_of
+from mmuda.storage.trained import Trained
+from mmuda.storage.work_folder import make_folder
+from mmuda.suggesting.choosing import Looks, choose, thumbnail
+from mmuda.suggesting.formats import IMAGES, WRITERS, Guesses
+from mmuda.tables import write_csv
+
+_CANDIDATES = {"segmentation": 500, "classification": 2000}
+_SHOWN_BY_TOOLS = (".jpg", ".jpeg", ".png", ".bmp")
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """The images, most useful first, and the folder or file with the guesses to correct."""
+
+    images: list[Path]
+    labels: Path
+    task: str
+
+
+def suggest(
+    run: StrPath,
+    n: int,
+    out: StrPath,
+    *,
+    format: str = "masks",
+    device: str | None = None,
+    **moved: Paths,
+) -> Suggestions:
+    """Copy the `n` target images that are most worth labelling, with the model's guesses.
+
+    Args:
+        run: a work folder or a checkpoint of `adapt`.
+        out: a new or empty folder.
+        format: of a segmentor's guesses: masks, labelme, coco, yolo, cvat or label-studio.
+        moved: `target`, `target_masks` and so on, if they have moved since the run.
+
+    Returns:
+        Fewer than `n` images if the others are labelled, scored, blank or near-duplicates.
+
+    Raises:
+        UserError: if `out` holds files, or no image is left to label.
+
+    Example:
+        >>> mmuda.suggest("run", 5, "round1", format="labelme").labels
+    """
+    require_count("-n", n)
+    folder = Path(out)
+    if format not in WRITERS:
+        raise UserError(f"--format is {some(WRITERS, 9)}, not {format!r}.")
+    if folder.is_dir() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty, and may hold your labels. Give another --out.")
+    with on_device(device), sharing_features(keep=True):
+        trained = Trained(run, cached=True)
+        trained.relocate(places_of(**moved))
+        if trained.task == "classification" and format != "masks":
+            raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
+        files, probe = _names_of_files(trained), Probe(trained)
+        indices = _chosen(probe, n)
+        make_folder(folder / IMAGES, "--out")
+        guesses, digests = {}, []
+        for index in tracked(indices, "Writing the guesses"):
+            info = probe.data.target.get_data_info(index)
+            piece = _piece_of(info)
+            name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
+            name = _save_image(folder / IMAGES, name, info, trained.task, format)
+            guesses[name] = _guess(probe, index)
+            digests.append(mask_digest(piece, guesses[name]))
+    if trained.task == "segmentation":
+        about = trained.classes, trained.palette, trained.meta.get("mask_values")
+        labels = WRITERS[format](Guesses(folder, guesses, *about))
+    else:
+        labels = folder / "labels.csv"
+        rows = [(Path(IMAGES, i).as_posix(), trained.classes[c]) for i, c in guesses.items()]
+        write_csv(labels, ("path", "label"), rows)
+        digests = [file_digest(labels)]
+    record_guesses(folder, digests)
+    return Suggestions([folder / IMAGES / name for name in guesses], labels, trained.task)
+
+
+def _names_of_files(trained: Trained) -> dict[Path, Path]:
+    """Each target file's relative path."""
+    datasets = list(dataset_configs(trained.stored("train_dataloader").get("target")))
+    if not datasets or any(d.type not in OWN_FOLDERS for d in datasets):
+        raise UserError(f"{trained.path} is a run on a benchmark. Give a run of `adapt`.")
+    places = [Path(d.data_root, d.get("images") or d.domain) for d in datasets]
+    folders = [place.parent if place.is_file() else place for place in places]
+    return {file: name for name, file in named_files(folders).items()}
+
+
+def _chosen(probe: Probe, count: int) -> list[int]:
+    data = probe.data
+    candidates = spread(len(data.target), max(_CANDIDATES[probe.trained.task], count))
+    labelled, scored = (_infos(own or ()) for own in (data.labelled_target, data.val_regions))
+    looks = Looks.of(probe.trained, [*_infos(data.target, candidates), *labelled])
+    rows = choose(
+        looks,
+        count,
+        labelled=range(len(candidates), len(looks.features)),
+        barred=[thumbnail(read_sample(info)[0]) for info in scored],
+        doubt=(lambda row: _doubt(probe, candidates[row])) if labelled else None,
+    )
+    if not rows:
+        raise UserError("Every target image is labelled, scored or blank, or is like one that is.")
+    return [candidates[row] for row in rows]
+
+
+def _infos(dataset: Any, indices: Sequence[int] | None = None) -> list[dict[str, Any]]:
+    return [dataset.get_data_info(index) for index in indices or range(len(dataset))]
+
+
+@torch.no_grad()
+def _doubt(probe: Probe, index: int) -> float:
+    """The mean entropy of an image's prediction."""
+    model, (batch,) = probe.trained.model, probe.batches(probe.data.target, [index])
+    inputs = model.data_preprocessor(batch, False)["inputs"].flatten(0, -4)
+    return float(entropy(predict_logits(model, inputs, coarse=True).whole()).mean())
+
+
+@torch.no_grad()
+def _guess(probe: Probe, index: int) -> np.ndarray:
+    """A mask of class ids, or one id."""
+    (batch,) = probe.batches(probe.data.target, [index])
+    (output,) = probe.trained.model.test_step(batch)
+    if probe.trained.task == "segmentation":
+        return np.asarray(output.pred_sem_seg.data[0].byte().cpu())
+    return np.asarray(output["scores"].argmax().cpu())
+
+
+def _piece_of(info: Mapping[str, Any]) -> Piece:
+    raster, window = open_raster(info["img_path"]), info.get("window")
+    page = info.get("page") if raster.pages > 1 else None
+    return Piece(
+        Path(info["img_path"]), page, window if window and window[2:] != raster.size else None
+    )
+
+
+def _save_image(folder: Path, name: Path, info: Mapping[str, Any], task: str, format: str) -> Path:
+    """A copy of the file, or a picture of it where a labelling tool could not show the file."""
+    piece, raster = _piece_of(info), open_raster(info["img_path"])
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    is_shown = name.suffix.lower() in _SHOWN_BY_TOOLS and raster.dtype == np.uint8
+    if piece == Piece(piece.file) and (format == "masks" or (is_shown and raster.turn == 1)):
+        shutil.copyfile(piece.file, folder / name)
+    elif task == "classification":  # This copy is what will train, so it keeps its values.
+        name, stored = name.with_suffix(".tif"), raster.read(info["page"])
+        layout: Any = dict(photometric="minisblack", planarconfig="contig")
+        tifffile.imwrite(folder / name, stored.squeeze(), **(layout if raster.bands > 1 else {}))
+    else:
+        name = name.with_suffix(".png")
+        write_png(folder / name, picture_of(info))
+    return name
