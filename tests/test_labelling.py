@@ -119,6 +119,8 @@ def test_the_baseline_learns_from_the_same_labels_with_any_method():
         assert (
             mmuda.adapt(out=method, method=method, **data, **options)["labelled_target_images"] == 2
         )
+    to_label = json.loads(Path("default/results.json").read_text())["verdict"]["to_label"]
+    assert [Path(image).stem for image in to_label] == ["1", "2", "4", "5"]
     assert runs.same(
         *(runs.weights(Path(run), 4) for run in ("default/source_only", "source_only"))
     )

@@ -25,6 +25,7 @@ from mmuda.storage.input_spec import InputSpec
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
 _OF_THE_DEFAULT = ("default", "source_only")
+_LABELLED_WEIGHT = 4  # Where the domains are labelled differently, the target's way should win.
 _SMALL_GPU = 20 * 2**30
 _FINE_TUNING_RATE = 2e-5  # for a network that is trained already
 
@@ -76,7 +77,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     streams, samples = _streams(profile, inputs, recipe, views)
     reasons["schedule"] = _fit_schedule(settings["train_cfg"], samples, choices)
     if labelled := profile.domains.get("labelled_target"):
-        reasons["labels"] = use_labels(settings["train_cfg"], len(labelled.sizes))
+        reasons["labels"] = use_labels(settings["train_cfg"], profile.task, len(labelled.sizes))
     if hardware.device == "cuda":
         reasons["precision"] = _use_gpu(settings["train_cfg"], profile.task, hardware)
     elif hardware.has_bfloat16 and model["backbone"].get("cache_mb") and segments:
@@ -265,13 +266,15 @@ def _fit_schedule(train_cfg: dict[str, Any], samples: int, choices: Choices) -> 
     return f"It has {lengths} iterations of {last_stage(train_cfg)['batch_size']} images a domain."
 
 
-def use_labels(train_cfg: dict[str, Any], images: int) -> str:
+def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
     """Let labelled target images join the last stage, and drop what would hold them back."""
     *earlier, last = stage_configs(train_cfg).values()
     for stage in earlier:  # The baseline shares these, and may prepare the target in another way.
         stage["uses_labelled_target"] = False
     last["guard"] = None  # It would undo predictions that the labels rightly overturn.
     (last["method"].get("teacher") or {}).pop("keeps_areas", None)
+    if task == "segmentation" and last["method"].get("name") == "default":
+        last.update(labelled_weight=_LABELLED_WEIGHT, lr_mult=train_cfg["stage1"].get("lr_mult", 1))
     count = f"{images} labelled target image{'s' * (images > 1)}"
     return f"Each iteration of the last stage also learns from {count}, and so does the baseline."
 

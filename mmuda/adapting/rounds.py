@@ -15,6 +15,7 @@ from mmuda.adapting.planner import use_labels
 from mmuda.adapting.target_labels import ROLE, TRAINED, scored_and_trained
 from mmuda.engine.config import stage_configs
 from mmuda.errors import UserError, some
+from mmuda.registry import ADDONS
 from mmuda.storage.checkpoints import read_checkpoint
 from mmuda.storage.places import label_places, read_places, with_places
 from mmuda.storage.results import BASELINE, checkpoint_of, read_results
@@ -82,7 +83,7 @@ class EarlierRun:
         reasons = {
             "start": f"It goes on from {self.checkpoint}, and prepares images as that does.",
             "schedule": _shorten(train_cfg, is_round=ROUND in self.settings),
-            "labels": use_labels(train_cfg, len(findings.profile.domains[ROLE].sizes)),
+            "labels": use_labels(train_cfg, self.task, len(findings.profile.domains[ROLE].sizes)),
         }
         file = self.folder / PLAN
         plan = json.loads(file.read_bytes()) if file.is_file() else {"reasons": {}}
@@ -93,14 +94,19 @@ class EarlierRun:
 
 
 def _shorten(train_cfg: dict[str, Any], is_round: bool) -> str:
-    """Keep the last stage, less the add-ons whose images the first run's features cannot serve."""
+    """Keep the last stage, less the default's add-ons that alter images, which are slow."""
     *earlier, last = stages = list(stage_configs(train_cfg).values())
     if not is_round:
         last["iters"] = max(sum(stage["iters"] for stage in stages) // _SHORTER, 1)
     for stage in earlier:
         stage["iters"] = 0
-    addons = last["method"].get("addons") or {}
-    for name, addon in list(addons.items()):
-        if addon and addon["type"] == "SpectrumStyle" and not addon.get("repeatable"):
-            del addons[name]
+    if last["method"].get("name") == "default":
+        addons = last["method"]["addons"].items()
+        last["method"]["addons"] = {
+            name: addon for name, addon in addons if addon and not _alters_images(addon)
+        }
     return f"It has {last['iters']} iterations of {last['batch_size']} images a domain."
+
+
+def _alters_images(addon: dict[str, Any]) -> bool:
+    return bool(ADDONS.build(dict(addon)).new_images)

@@ -106,8 +106,8 @@ def adapt(
     _require_fitting(inputs.task, choices, model, checkpoint)
     earlier = EarlierRun(Path(from_run)) if from_run else None
     if earlier:
-        if model or out.resolve().is_relative_to(earlier.folder):
-            raise UserError("--from takes no --model, and needs an --out outside the earlier run.")
+        if out.resolve().is_relative_to(earlier.folder):
+            raise UserError(f"--from leaves {from_run} as it is. Give an --out outside it.")
         _require_same_choices(earlier.folder, earlier.config, choices)
         inputs, baseline = earlier.with_its_labels(inputs), baseline and earlier.has_baseline
     is_started = any(map(holds_training_run, (out, out / BASELINE)))
@@ -119,9 +119,9 @@ def adapt(
 
     with on_device(device), sharing_features(keep=True):
         has_new_val = False
+        if model and (is_started or earlier):
+            engine.load_config(model)  # It imports the modules that the model needs.
         if is_started:
-            if model:
-                engine.load_config(model)  # It imports the modules that the model needs.
             cfg = stored_config(out)
             _require_same_choices(out, cfg, choices)
             with locked(out, "--out"):

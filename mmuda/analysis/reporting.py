@@ -49,7 +49,7 @@ def report(
     """
     places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     places += [folder for place in places if read_results(folder := place / BASELINE)]
-    with on_device(device), sharing_features():
+    with on_device(device), sharing_features(keep=True):
         models = {m.path.resolve(): m for m in (Trained(place, cached=True) for place in places)}
         for model in models.values():
             model.relocate(places_of(**moved))

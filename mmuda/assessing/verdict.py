@@ -1,6 +1,7 @@
 """Did adaptation help? Only target labels can show that it did."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from sklearn.cluster import KMeans
 
 from mmuda.assessing.probe import Probe, Samples
 from mmuda.datasets.scenes import full_name
-from mmuda.errors import some
+from mmuda.errors import UserError, some
 from mmuda.evaluation.bootstrap import paired_gain
 from mmuda.storage.results import read_results
 
 _TO_LABEL = 20
-_CANDIDATES = {"segmentation": 100, "classification": 1000}
+# Every second one of 47 evenly spread images is among the 24 that a probe has seen already.
+_CANDIDATES = {"segmentation": 47, "classification": 1000}
 _SCORED_SOURCE = {"segmentation": 8, "classification": 83}  # images, if none is held out
 _LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
@@ -114,13 +116,23 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
 def varied_images(probe: Probe) -> list[str]:
     """A target image from the middle of each cluster of the model's features."""
     target, count = probe.data.target, _CANDIDATES[probe.trained.task]
-    chosen = probe.chosen(target, count)
-    if len(chosen) > _TO_LABEL:
+    names = [full_name(target.get_data_info(index)) for index in probe.chosen(target, count)]
+    trained = _trained_on(probe)
+    rows = [row for row, name in enumerate(names) if name not in trained]
+    if len(rows) > _TO_LABEL:
         features = probe.samples(target, count).features
-        means = features.reshape(len(chosen), -1, features.shape[1]).mean(1)
+        means = features.reshape(len(names), -1, features.shape[1]).mean(1)[rows]
         distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
-        chosen = [chosen[row] for row in linear_sum_assignment(distances)[0]]
-    return [full_name(target.get_data_info(index)) for index in chosen]
+        rows = [rows[number] for number in linear_sum_assignment(distances)[0]]
+    return [names[row] for row in rows]
+
+
+def _trained_on(probe: Probe) -> set[str]:
+    """The labelled target images, which may not score the run. Their labels may be gone."""
+    with suppress(UserError):
+        labelled = probe.data.labelled_target or ()
+        return {full_name(labelled.get_data_info(index)) for index in range(len(labelled))}
+    return set()
 
 
 def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:

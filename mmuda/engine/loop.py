@@ -275,7 +275,7 @@ class StagedLoop(BaseLoop):
             if labelled is not None and (
                 update.source or update.both or not stage.method.uses_source
             ):
-                loss = partial(stage.method.labelled_loss, updater.net)
+                loss = partial(stage.labelled_loss, updater.net)
                 update = replace(update, views={**update.views, "labelled_target": loss})
                 batches["labelled_target"] = labelled
             with summing_tallies(stage.method):

@@ -15,7 +15,8 @@ from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
 from mmuda.engine.guard import Guard
 from mmuda.errors import UserError, blame_config, some
-from mmuda.methods import Method, Network
+from mmuda.losses import Term
+from mmuda.methods import LabelledBatch, Method, Network
 from mmuda.registry import METHODS, SCHEDULES
 from mmuda.seeding import derive_seed, seeded
 
@@ -30,6 +31,7 @@ class Stage:
         source_augment, target_augment: pipeline steps that only this stage has.
         guard: arguments of the `Guard` that judges the stage when it ends.
         uses_labelled_target: whether the stage reads that stream, if the run has it.
+        labelled_weight: multiplies the loss on that stream.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Stage:
         target_augment: Sequence[dict] | None = None,
         guard: Mapping[str, Any] | None = None,
         uses_labelled_target: bool = True,
+        labelled_weight: float = 1.0,
     ) -> None:
         if unknown := set(loader_cfg) - {*STREAMS, "classes", "views", "num_workers"}:
             raise UserError(
@@ -58,7 +61,7 @@ class Stage:
         self.seed = derive_seed(run_seed, name)
         self.num_workers = loader_cfg.get("num_workers", 0)
         require_count("train_dataloader.num_workers", self.num_workers, least=0)
-        self.lr_mult = float(lr_mult)
+        self.lr_mult, self.labelled_weight = float(lr_mult), float(labelled_weight)
         self.schedule = SCHEDULES.build(schedule) if schedule else None
         with seeded(derive_seed(self.seed, "method")):  # the network's start must not depend on it
             self.method: Method = METHODS.build(method)
@@ -128,6 +131,10 @@ class Stage:
         with seeded(derive_seed(self.seed, "parts")), blame_config(f"train_cfg.{self.name}"):
             self.method.build(net)
         return net
+
+    def labelled_loss(self, net: Network, batch: LabelledBatch) -> dict[str, Term]:
+        terms = self.method.labelled_loss(net, batch)
+        return {name: self.labelled_weight * term for name, term in terms.items()}
 
     def schedule_factor(self, step: int) -> float:
         return self.schedule(step / self.iters) if self.schedule else 1
