@@ -46,7 +46,7 @@ setup(
         "onnxscript",
         "onnxruntime",
     ],
-    # The tests of --track need MLflow with a local store, and Weights & Biases.
+    # The tests of --track need MLflow and Weights & Biases, and those of --model its libraries.
     extras_require={
         "dev": [
             "pytest",
@@ -57,6 +57,8 @@ setup(
             "mlflow-skinny",
             "alembic",
             "wandb",
+            "segmentation-models-pytorch",
+            "transformers",
         ]
     },
     entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},

@@ -12,7 +12,7 @@ from mmuda.errors import UserError
 
 if TYPE_CHECKING:
     from mmuda import demo
-    from mmuda.adapting import adapt, check, judge
+    from mmuda.adapting import adapt, check, distill, judge
     from mmuda.analysis.reporting import report
     from mmuda.deploying import export, load, predict
     from mmuda.engine import fetch, test, train
@@ -26,6 +26,7 @@ __all__ = [
     "adapt",
     "check",
     "demo",
+    "distill",
     "export",
     "fetch",
     "judge",
@@ -40,7 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "adapting": ("adapt", "check", "judge"),
+    "adapting": ("adapt", "check", "distill", "judge"),
     "analysis.reporting": ("report",),
     "deploying": ("export", "load", "predict"),
     "engine": ("fetch", "test", "train"),

@@ -131,10 +131,11 @@ class _Inert:
         pass
 
 
-# What mmengine's checkpoints hold beside tensors: the log's history, and NumPy values.
+# What checkpoints hold beside tensors: mmengine's log, a script's options, and NumPy values.
 _BESIDE_WEIGHTS = (
     "mmengine.logging.history_buffer.HistoryBuffer",
     "builtins.getattr",  # HistoryBuffer pickles its methods through it
+    "argparse.Namespace",  # timm's and many other training scripts save their options
     "numpy.dtype",
     "numpy.ndarray",
     "numpy.core.multiarray._reconstruct",

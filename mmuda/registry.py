@@ -26,6 +26,7 @@ TRANSFORMS = _child(
     "mmuda.datasets.transforms",
     "mmuda.datasets.geometry",
     "mmuda.datasets.varying",
+    "mmuda.datasets.taught",
     "mmuda.datasets.degradations",
 )
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")

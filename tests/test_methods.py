@@ -24,6 +24,7 @@ NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN")}
 NARROW |= {name: dict(hidden=8) for name in ("DANN", "CDAN", "ADDA", "JADA", "MDD")}
 NARROW |= {name: dict(k=2) for name in ("MCD", "SWD", "STAR")}
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
+SHIPPED.remove("Distil")  # It reads a stream of its own, and test_distilling.py runs it.
 SHIPPED = [dict(type=name, **NARROW.get(name, {})) for name in SHIPPED]
 VARIANTS = [
     dict(type="Combined", addons=dict(confusion=dict(type="ClassConfusion"))),

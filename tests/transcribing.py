@@ -44,11 +44,14 @@ def seed(number):
 class Setting:
     """The network, the method and a batch, as they start."""
 
-    def __init__(self, task, **method):
+    def __init__(self, task, change=None, **method):
         seed(0)
         with DefaultScope.overwrite_default_scope("mmuda"):
             self.model, self.method = network(task).double(), METHODS.build(method)
-            self.net = Network(self.model, "abc")
+            if change:
+                change(self.model)
+            self.net = Network(self.model.double(), "abc")
+            self.method.whole_target = self
             self.method.build(self.net)
         self.method.double().train().start(self.net)
         shape = (12, 1, 8, 8) if task == "classification" else (2, 3, 32, 36)
@@ -60,17 +63,24 @@ class Setting:
         self.parts = self.model.parts() | self.method.own_parts()
         self.start = copy.deepcopy(self.model)
 
-    def train(self):
+    def __len__(self):
+        return 12
+
+    def batches(self):
+        yield Batch(images=self.target)
+
+    def train(self, with_views=False):
         optimisers = PartOptimisers(self.parts, dict(optimizer=dict(type="SGD", lr=LR)))
         updater = Updater(self.net, self.parts, optimisers)
         batches = dict(
             source=LabelledBatch(images=self.source, labels=self.labels),
-            target=Batch(images=self.target),
+            target=Batch(images=self.target, indices=torch.arange(len(self.target))),
         )
         for step in range(STEPS):
             seed(step)
+            views = self.method.views(self.net, batches, step) if with_views else batches
             for update in self.method.updates(self.net, step / STEPS):
-                updater.apply(update, batches)
+                updater.apply(update, views)
         return self
 
     def transcribe(self, iteration):

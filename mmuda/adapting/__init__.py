@@ -4,7 +4,8 @@ from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.adapting.checking import check
+    from mmuda.adapting.distilling import distill
     from mmuda.adapting.judging import judge
     from mmuda.adapting.running import adapt
 
-__all__ = ["adapt", "check", "judge"]
+__all__ = ["adapt", "check", "distill", "judge"]

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from mmuda.adapting.best_start import Weights, with_best_start
 from mmuda.adapting.building import build_config
 from mmuda.adapting.estimating import estimate_minutes
 from mmuda.adapting.findings import Findings
@@ -17,7 +17,6 @@ from mmuda.adapting.plan import PLAN, Plan
 from mmuda.adapting.planner import Choices, Hardware, make_plan
 from mmuda.adapting.profile import PROFILE
 from mmuda.adapting.rounds import EarlierRun
-from mmuda.adapting.starting import read_starting_model
 from mmuda.assessing.selecting import SNAPSHOTS
 from mmuda.devices import get_device
 from mmuda.engine.options import resolve_config
@@ -57,24 +56,30 @@ def plan_run(
     inputs: Inputs,
     findings: Findings,
     choices: Choices,
-    start: tuple[Path, Path] | None,
     out: Path,
     select: str,
     baseline: bool,
     options: Mapping[str, Any],
-) -> tuple[dict[str, Any], Config]:
-    """Write and explain the plan. Returns `plan.json` and the config."""
-    if start:
-        choices = replace(choices, start=read_starting_model(*start, findings.classes))
+) -> tuple[dict[str, Any], Config, dict[str, Weights]]:
+    """Write and explain the plan.
+
+    Returns `plan.json`, the config, and any weights that must be saved for its keys.
+    """
     device = get_device()
     plan: Plan = make_plan(findings.profile, inputs, Hardware.here(), choices)
-    if select == "dev" and not plan.streams["source"].hold_out:
+    if select == "dev" and not (inputs.source and plan.streams["source"].hold_out):
         raise UserError("--select dev needs 20 source images or more, to hold some out.")
-    has_patches = plan.task == "segmentation" and plan.model["backbone"]["type"] == "DINOv2"
-    if has_patches and plan.method == "default":
+    has_patches = (
+        plan.task == "segmentation" and plan.model.get("backbone", {}).get("type") == "DINOv2"
+    )
+    if has_patches and not choices.start and plan.method == "default":
         plan = with_best_look(
             plan, likeness_of_looks(resolve_config(build_config(plan), **options))
         )
+    weights: dict[str, Weights] = {}
+    if choices.start and plan.keeps_untouched:
+        plan, weights = with_best_start(plan, choices.start)
+        baseline = False
     cfg = build_config(plan)
     cfg.default_hooks.checkpoint.snapshots = SNAPSHOTS
     minutes = math.ceil(
@@ -87,4 +92,4 @@ def plan_run(
     then = ", and then the equal source-only model" * baseline
     print(f"The plan, which is in {out / PLAN}, trains {plan.name} on the {device}{then}.")
     print(f"{plan.explain()}\nThat takes about {minutes} minute{'s' * (minutes > 1)}.", flush=True)
-    return content, cfg
+    return content, cfg, weights

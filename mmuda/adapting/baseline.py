@@ -8,7 +8,7 @@ from mmengine import Config
 from mmuda import engine
 from mmuda.adapting.building import named_config, with_target_size
 from mmuda.adapting.plan import without_adaptation
-from mmuda.adapting.recipes import methods_for
+from mmuda.adapting.recipes import SOURCE_FREE, methods_for
 from mmuda.adapting.rounds import ROUND
 from mmuda.datasets.configs import dataset_configs
 from mmuda.engine.config import LOADERS, config_name, stage_configs
@@ -23,7 +23,8 @@ def train_baseline(adapted: Config, out: Path, track: str | None) -> None:
         settings = with_target_size(settings, search["size"])
     if ROUND in settings:
         settings["load_from"] = settings[ROUND]["baseline_from"]
-    methods = "|".join(["default", *methods_for("segmentation"), *methods_for("classification")])
+    named = (name for task, free in SOURCE_FREE.items() for name in (*methods_for(task), *free))
+    methods = "|".join(["default", *named])
     backbone = re.sub(f"^({methods})_", "", config_name(adapted))
     cfg = named_config(settings | without_adaptation(settings), f"source_only_{backbone}")
     cfg.default_hooks.checkpoint.snapshots = 0

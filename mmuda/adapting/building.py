@@ -29,11 +29,14 @@ def build_config(plan: Plan) -> Config:
     loaders: dict[str, Any] = {"num_workers": plan.workers}
     if plan.views.count:
         loaders["views"] = plan.views.count
-    for role in ("source", "target"):
+    for role in [role for role in ("source", "target") if role in plan.streams]:
         stream = plan.streams[role]
         dataset = _dataset(stream, _training_pipeline(plan, labelled=role == "source"))
         loaders[role] = dict(dataset=dataset, sampler=dict(type=stream.sampler))
-    loaders["source"]["hold_out"] = plan.streams["source"].hold_out
+    if "source" in loaders:
+        loaders["source"]["hold_out"] = plan.streams["source"].hold_out
+    if plan.keeps_untouched or "source" not in loaders:
+        loaders["classes"] = list(plan.classes)
     testing = _test_pipeline(plan)
     for kind in ("val", "test"):
         val = plan.streams.get("val")

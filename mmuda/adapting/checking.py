@@ -1,19 +1,25 @@
 """`mmuda check`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 from mmengine.registry import init_default_scope
+from torch import nn
 
-from mmuda.adapting.contact_sheet import save_contact_sheet
+from mmuda.adapting.contact_sheet import Predict, save_contact_sheet
 from mmuda.adapting.findings import Findings
 from mmuda.adapting.inputs import Inputs, ReadingRules
 from mmuda.adapting.inspecting import inspect, wrong_folder
+from mmuda.adapting.model_options import ModelOptions
+from mmuda.adapting.planner import Choices, Hardware, make_plan
 from mmuda.adapting.profile import PROFILE, DataProfile, DomainProfile
+from mmuda.adapting.starting import StartingModel
 from mmuda.adapting.surveying import Seen, survey
 from mmuda.adapting.target_labels import ROLE, inspect_labels
+from mmuda.adapting.untouched import untouched_predictions
 from mmuda.adapting.values import scaling_for, stored_bands
 from mmuda.datasets.class_base import ClassDataset
 from mmuda.datasets.configs import dataset_configs
@@ -49,12 +55,18 @@ def check(
     nodata: float | None = None,
     mask_pattern: str | None = None,
     mask_threshold: float | None = None,
+    model: StrPath | nn.Module | None = None,
+    checkpoint: StrPath | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    size: tuple[int, int] | None = None,
     **places: Paths,
 ) -> Findings:
     """Read every file of a config's data, or of the `source`, `target`, ... that `adapt` takes.
 
     Args:
         out: the folder for the contact sheet and `profile.json`.
+        model, checkpoint, mean, std, size: as for `adapt`. The sheet then shows its predictions.
 
     Returns:
         The problems, the warnings and the data's profile. Problems in the files do not raise.
@@ -63,8 +75,10 @@ def check(
     if config is None:
         if data_root or pair or cfg_options:
             raise UserError("--data-root, --pair and --cfg-options go with a CONFIG.")
-        return check_inputs(Inputs.of(rules, **places), out)
-    if rules != ReadingRules() or any(places.values()):
+        given = ModelOptions(model, checkpoint, mean, std, size and (size[1], size[0]))
+        inputs, start = given.with_inputs(rules, **places)
+        return check_inputs(inputs, out, partial(_predictions, given, start, inputs))
+    if model is not None or rules != ReadingRules() or any(places.values()):
         raise UserError("Give either a CONFIG or --source and --target.")
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     loaders = {role: cfg.train_dataloader.get(role) for role in ("source", "target")}
@@ -73,16 +87,37 @@ def check(
         role: [{**root, **dataset} for dataset in dataset_configs(loader)]
         for role, loader in (loaders | {"val": cfg.get("val_dataloader")}).items()
     }
-    return _check("segmentation" if "decode_head" in cfg.model else "classification", configs, out)
+    configs = {role: own for role, own in configs.items() if own or role != "source"}
+    segments = "decode_head" in cfg.model or cfg.model.get("type") == "OwnSegmentor"
+    task, classes = (
+        "segmentation" if segments else "classification",
+        cfg.train_dataloader.get("classes"),
+    )
+    return _check(task, configs, out, classes=classes or ())
 
 
-def check_inputs(inputs: Inputs, out: StrPath | None = None) -> Findings:
+def _predictions(
+    given: ModelOptions, start: StartingModel | None, inputs: Inputs, findings: Findings
+) -> Predict | None:
+    if findings.problems or not (start := start or given.for_data(inputs.task, findings.classes)):
+        return None
+    choices = Choices(size=given.size, start=start)
+    return untouched_predictions(make_plan(findings.profile, inputs, Hardware(), choices), start)
+
+
+def check_inputs(
+    inputs: Inputs,
+    out: StrPath | None = None,
+    predictions: Callable[[Findings], Predict | None] | None = None,
+) -> Findings:
     load = [dict(type="LoadMask" if inputs.task == "segmentation" else "LoadLabel")]
     configs = {
         role: [c | {"pipeline": [] if role == "target" else load} for c in inputs.datasets(role)]
         for role in inputs.roles
     }
-    return _check(inputs.task, configs, out, inputs.rules, inputs.labels)
+    return _check(
+        inputs.task, configs, out, inputs.rules, inputs.labels, inputs.model_classes, predictions
+    )
 
 
 def _check(
@@ -91,11 +126,14 @@ def _check(
     out: StrPath | None,
     rules: ReadingRules | None = None,
     labels: Sequence[Path] = (),
+    classes: Sequence[str] = (),
+    predictions: Callable[[Findings], Predict | None] | None = None,
 ) -> Findings:
     """With `rules`, the scalings are chosen here. Without, they are the configs' own."""
     init_default_scope("mmuda")
     problems, warnings = list[str](), list[str]()
-    classes, datasets = _built(configs, problems)
+    classes, datasets = _built(configs, classes, problems)
+    is_readable = ("source" if "source" in configs else "target") in datasets
     nodata = rules.nodata if rules else None
     seen = {role: [survey(role, d, nodata) for d in own] for role, own in datasets.items()}
     scalings: Mapping[str, Sequence[Scaling]] = {}
@@ -104,7 +142,7 @@ def _check(
             role: [d.get_data_info(0).get("scaling", Scaling()) for d in own]
             for role, own in datasets.items()
         }
-    elif "source" in seen:
+    elif is_readable:
         try:
             scalings = _scalings(seen, rules, warnings)
         except UserError as error:
@@ -115,18 +153,22 @@ def _check(
         findings.problems += getattr(dataset, "problems", [])
         findings.warnings += getattr(dataset, "notes", [])
     inspect(seen, findings)
-    if ROLE in seen and "source" in seen:
+    if ROLE in seen and is_readable:
         inspect_labels(labels, [s for own in seen[ROLE] for s in own], datasets, findings)
-    if out and "source" in datasets:
+    if out and is_readable:
         make_folder(Path(out), "--out")
         write_json(Path(out, PROFILE), findings.profile.to_dict())
         findings.sheet = Path(out, SHEET)
-        save_contact_sheet(findings.sheet, datasets, scalings)
+        save_contact_sheet(
+            findings.sheet, datasets, scalings, predictions and predictions(findings)
+        )
     return findings
 
 
-def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str, list[Any]]]:
-    """The run's classes, which are those of all sources, and the data sets that can be built."""
+def _built(
+    configs: _Configs, given: Sequence[str], problems: list[str]
+) -> tuple[list[str], dict[str, list[Any]]]:
+    """The run's classes, by default those of all sources, and the data sets that can be built."""
 
     def build(role: str, classes: Sequence[str] = ()) -> list[Any]:
         built = []
@@ -144,7 +186,9 @@ def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str,
                 problems.append(str(error))
         return built if len(built) == len(configs[role]) else []
 
-    sources = build("source")
+    if given:
+        return list(given), {role: own for role in configs if (own := build(role, given))}
+    sources = build("source") if "source" in configs else []
     lists = [list(source.metainfo["classes"]) for source in sources]
     classes = lists[0] if lists else []
     if any(own != classes for own in lists):
@@ -152,7 +196,7 @@ def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str,
             known = set(map(label_key, classes))
             classes = classes + [name for name in own if label_key(name) not in known]
         sources = build("source", classes)
-    for cfg, own in zip(configs["source"], lists, strict=False):
+    for cfg, own in zip(configs.get("source", ()), lists, strict=False):
         if cfg["type"] == "ClassFolders":
             problems += filter(None, [wrong_folder(Path(cfg["data_root"], cfg["domain"]), own)])
     datasets = {
@@ -163,7 +207,10 @@ def _built(configs: _Configs, problems: list[str]) -> tuple[list[str], dict[str,
 
 def _scalings(seen: _Surveys, rules: ReadingRules, warnings: list[str]) -> dict[str, list[Scaling]]:
     """Each source folder is a domain. All targets are one, whose scaling validation shares."""
-    domains = [*seen["source"], [sample for own in seen.get("target", ()) for sample in own]]
+    domains = [
+        *seen.get("source", ()),
+        [sample for own in seen.get("target", ()) for sample in own],
+    ]
     if not all(any(sample.raster for sample in domain) for domain in domains):
         return {}
     chosen = []

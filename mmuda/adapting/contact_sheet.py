@@ -1,6 +1,6 @@
 """A few images of each data set, to see that they are read as they were meant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from mmuda.datasets.scenes import SceneCache, picture_of, short_name
+from mmuda.datasets.scenes import SceneCache, picture_of, read_sample, short_name
 from mmuda.datasets.transforms import read_labels
 from mmuda.deploying.run_data import spread
 from mmuda.errors import UserError
@@ -21,12 +21,20 @@ _COLUMNS, _WIDTH, _HEIGHT, _LINE = 6, 220, 165, 22
 _NAMED_COLOURS = 60
 _LARGEST_SHOWN = 2048  # pixels a side; of a larger scene, the centre is shown
 
+Predict = Callable[[np.ndarray], np.ndarray]  # from scaled pixels to class ids
+
 
 def save_contact_sheet(
-    path: Path, datasets: Mapping[str, Sequence[Any]], scalings: Mapping[str, Sequence[Scaling]]
+    path: Path,
+    datasets: Mapping[str, Sequence[Any]],
+    scalings: Mapping[str, Sequence[Scaling]],
+    predict: Predict | None = None,
 ) -> None:
-    """A row for each folder as the network will see it, one with its masks, and their colours."""
-    meta = datasets["source"][0].metainfo
+    """A row for each folder as the network will see it, one with its masks, and their colours.
+
+    With `predict`, the target also has a row of predictions.
+    """
+    meta = next(iter(datasets.values()))[0].metainfo
     palette = meta.get("palette") or palette_for(meta["classes"])
     key = (
         [*zip(meta["classes"], palette, strict=False)][:_NAMED_COLOURS] if "palette" in meta else []
@@ -35,7 +43,7 @@ def save_contact_sheet(
         (role, dataset, scaling, is_painted)
         for role, own in datasets.items()
         for dataset, scaling in zip(own, scalings.get(role) or [Scaling()] * len(own), strict=True)
-        for is_painted in ((False, True) if key and role != "target" else (False,))
+        for is_painted in ((False, True) if (predict if role == "target" else key) else (False,))
     ]
     row_height = _HEIGHT + _LINE + 8
     key_top = len(rows) * row_height
@@ -51,8 +59,14 @@ def save_contact_sheet(
                     info |= dict(scaling=scaling, scenes=SceneCache(), window=window)
                 is_listed = "listed_label" in info
                 name = meta["classes"][info["listed_label"]] if is_listed else short_name(info)
-                pen.text((left + 2, top + 4), f"{role}: {name}"[:34], "black", font)
-                sheet.paste(_tile(info, palette if is_painted else None), (left + 2, top + _LINE))
+                title, ids = f"{role}: {name}", None
+                if is_painted and predict and role == "target":
+                    ids = predict(read_sample(info)[0])
+                    title = f"predicted: {name if key else meta['classes'][ids.item()]}"
+                elif is_painted and info.get("seg_map_path"):
+                    ids = read_labels(info)
+                pen.text((left + 2, top + 4), title[:34], "black", font)
+                sheet.paste(_tile(info, ids if key else None, palette), (left + 2, top + _LINE))
     for number, (name, colour) in enumerate(key):
         left, top = number % _COLUMNS * _WIDTH + 2, key_top + number // _COLUMNS * _LINE
         pen.rectangle((left, top, left + 14, top + 14), tuple(colour))
@@ -69,13 +83,13 @@ def _centre(info: Mapping[str, Any], segments: object) -> tuple[int, ...] | None
     return (raster.height - height) // 2, (raster.width - width) // 2, height, width
 
 
-def _tile(info: Mapping[str, Any], palette: Any) -> Image.Image:
+def _tile(info: Mapping[str, Any], ids: np.ndarray | None, palette: Any) -> Image.Image:
     image = Image.fromarray(np.ascontiguousarray(picture_of(info)))
     image = ImageOps.contain(
         image.resize([max(side, max(image.size) // 50) for side in image.size]),
         (_WIDTH - 4, _HEIGHT),
     )
-    if palette is None or not info.get("seg_map_path"):
+    if ids is None:
         return image
-    ids = Image.fromarray(read_labels(info)).resize(image.size, Image.Resampling.NEAREST)
-    return Image.fromarray(overlay(np.asarray(image), np.asarray(ids), palette))
+    resized = Image.fromarray(ids.astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST)
+    return Image.fromarray(overlay(np.asarray(image), np.asarray(resized), palette))

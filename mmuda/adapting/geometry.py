@@ -20,6 +20,7 @@ _ENLARGED, _LEAST_SIDE = 1.5, 384  # for views; an object must span a few patche
 _LARGE = 0.25  # an object's width over the image's side
 _LEAST_SHRINKING = 1.5  # Up to this, tiles would gain too little.
 _THINNEST = 3.5  # pixels; the resizing networks predict about one cell in so many
+_LONGEST_WHOLE = 1024  # `predict` tiles longer images of a model that does not resize.
 _WINDOW, _CROP, _REGION = (384, 384), (224, 224), 512
 
 
@@ -130,7 +131,25 @@ def inherited(
     return geometry._replace(testing=geometry.testing | {"windows": windows})
 
 
+def own(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -> Geometry:
+    """A user's PyTorch network sees whole images, resized only if it or the user names a size."""
+    if size:
+        reason = f"Images are resized to {_shown(size)}. If the model expects another, give --size."
+        return Geometry(Views(size), dict(size=size, mode=recipe.interpolation), reason)
+    if max(map(max, profile.domains["target"].sizes)) > _LONGEST_WHOLE:
+        return tiled(recipe, None, f"The target has images over {_LONGEST_WHOLE} pixels a side")
+    assert recipe.crop
+    return Geometry(
+        Views(crop=recipe.crop),
+        {},
+        f"Images keep their size, and training sees {_shown(recipe.crop)} crops. If the model was "
+        "trained on resized images, give that --size.",
+    )
+
+
 def _warning(profile: DataProfile, size: tuple[int, int]) -> str:
+    if "source" not in profile.domains:
+        return ""
     shrinking = profile.domains["target"].side / math.sqrt(math.prod(size))
     if shrinking <= _LEAST_SHRINKING or not (lost := thin_classes(profile, shrinking)):
         return ""

@@ -26,7 +26,11 @@ class ReadingRules:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Absolute paths. With `source_masks`, one for each source, the task is segmentation."""
+    """Absolute paths. With `source_masks`, one for each source, the task is segmentation.
+
+    Attributes:
+        model_task, model_classes: those of `--model`, where the source does not give them.
+    """
 
     source: tuple[Path, ...]
     target: tuple[Path, ...]
@@ -37,34 +41,47 @@ class Inputs:
     rules: ReadingRules = ReadingRules()
     target_masks: tuple[Path, ...] = ()
     target_labels: tuple[Path, ...] = ()
+    model_task: str | None = None
+    model_classes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, rules: ReadingRules | None = None, **given: Paths) -> Self:
+    def of(
+        cls,
+        rules: ReadingRules | None = None,
+        model_task: str | None = None,
+        model_classes: Sequence[str] = (),
+        **given: Paths,
+    ) -> Self:
         paths: dict[str, Any] = {name: as_paths(place) for name, place in given.items()}
-        if not (paths.get("source") and paths.get("target")):
-            raise UserError("Give both --source and --target.")
-        return cls(**paths, rules=rules or ReadingRules())
+        if not ((paths.setdefault("source", ()) or model_task) and paths.get("target")):
+            raise UserError(
+                "Give both --source and --target or, if the source data is gone, --model and "
+                "--target."
+            )
+        known: dict[str, Any] = dict(model_task=model_task, model_classes=tuple(model_classes))
+        return cls(**paths, **known, rules=rules or ReadingRules())
 
     def __post_init__(self) -> None:
-        if self.target_labels if self.source_masks else self.target_masks:
+        segments = self.task == "segmentation"
+        if self.target_labels if segments else self.target_masks:
             raise UserError(
-                "Give --target-masks to segment, with --source-masks, and --target-labels to "
-                "classify."
+                "Give --target-masks to segment, with --source-masks or a segmentor as --model, "
+                "and --target-labels to classify."
             )
-        for name in [name for name in vars(self) if name not in ("classes", "rules")]:
-            files = (".json",) if "masks" in name else () if self.source_masks else _LISTS
-            for path in getattr(self, name):
+        for name, paths in self._paths.items():
+            files = (".json",) if "masks" in name else () if segments else _LISTS
+            for path in paths if name != "classes" else ():
                 if not (path.is_dir() or (path.is_file() and path.suffix.lower() in files)):
                     others = f", nor a {'/'.join(files)} file" if files else ""
                     raise UserError(f"--{name.replace('_', '-')} {path} is not a folder{others}.")
         if max(map(len, (self.classes, self.val, self.val_masks))) > 1:
             raise UserError("Give --classes, --val and --val-masks once each.")
-        if self.source_masks:
+        if segments:
             self._require_masks()
             return
         rules = self.rules
         for_masks = self.val_masks or rules.ignore or rules.mask_pattern
-        has_no_list = all(map(Path.is_dir, self.source))
+        has_no_list = all(map(Path.is_dir, self.source)) and not self.model_classes
         if for_masks or rules.mask_threshold is not None or (self.classes and has_no_list):
             raise UserError(
                 "--classes, --ignore, --val-masks and the --mask options are for segmentation: add "
@@ -85,12 +102,12 @@ class Inputs:
 
     @property
     def task(self) -> str:
-        return "segmentation" if self.source_masks else "classification"
+        return "segmentation" if self.source_masks else self.model_task or "classification"
 
     @property
     def roles(self) -> tuple[str, ...]:
         labelled = ("labelled_target",) * bool(self.labels)
-        return "source", "target", *labelled, *("val",) * bool(self.val)
+        return *("source",) * bool(self.source), "target", *labelled, *("val",) * bool(self.val)
 
     @property
     def labels(self) -> tuple[Path, ...]:
@@ -99,7 +116,12 @@ class Inputs:
 
     @property
     def places(self) -> dict[str, list[str]]:
-        return places_of(**{name: paths for name, paths in vars(self).items() if name != "rules"})
+        return places_of(**self._paths)
+
+    @property
+    def _paths(self) -> dict[str, tuple[Path, ...]]:
+        others = ("rules", "model_task", "model_classes")
+        return {name: paths for name, paths in vars(self).items() if name not in others}
 
     def datasets(self, role: str) -> list[dict[str, Any]]:
         """The config of each folder's data set, with no pipeline and the default scaling."""

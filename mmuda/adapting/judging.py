@@ -67,8 +67,9 @@ def probes_of(run: Path) -> list[Probe]:
 
 def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     """Write the verdict and the report, print them, and return the run's results."""
-    for probe in probes if rescore else ():
-        _rescore(probe)
+    for probe in probes:
+        if rescore or (probe.data.val and not read_results(probe.trained.path.parent)["metrics"]):
+            _rescore(probe)
     adapted, *baseline = probes
     run = adapted.trained.path.parent
     results = read_results(run)
@@ -86,6 +87,7 @@ def _rescore(probe: Probe) -> None:
     folder, metrics = probe.trained.path.parent, metrics_of(probe)
     results = read_results(folder)
     results.pop("oracle_best", None)  # It rested on the earlier labels.
+    results.get("teacher", {}).pop("metrics", None)  # So did they.
     if "selection" in results:
         last = Trained(checkpoints_in(folder)[-1], cached=True)
         results["selection"]["last_metrics"] = metrics_of(Probe(last, probe.data))
@@ -103,9 +105,13 @@ def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
         ]
         scores = (f"{key.replace('_', ' ')} {metrics[key] or 0:.1f}" for key in shown)
         lines = [f"Score on the labelled target: {', '.join(scores)}."]
+    if metrics and (taught := results.get("teacher", {}).get("metrics")):
+        lines.append(f"Its teacher scores {taught[results['headline']] or 0:.1f}.")
     lines += [*assessing.explain(verdict), *(f"  {image}" for image in verdict.get("to_label", ()))]
     best = shlex.quote(str(run / BASELINE)) if verdict["status"] == "worse" else name
     lines += [f"Report: {run / REPORT}", f"Next: mmuda predict {best} IMAGES --out predicted"]
+    if "teacher" in results:
+        return [*lines, f"To ship it: mmuda export {name} --out model.onnx"]
     if "to_label" in verdict:
         masks = " --val-masks MASKS" * (results["task"] == "segmentation")
         lines.append(f"With labels: mmuda judge {name} --val IMAGES{masks}")

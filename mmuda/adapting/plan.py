@@ -51,6 +51,7 @@ class Plan:
     Attributes:
         starting: `load_from` and `custom_imports`, for a run that starts from a user's model.
         searches_zoom: whether the target's size is chosen again when the last stage begins.
+        keeps_untouched: whether the baseline is the user's model as it was given.
         reasons: a sentence for each decision, by its subject.
     """
 
@@ -68,6 +69,7 @@ class Plan:
     starting: Mapping[str, Any] = field(default_factory=dict)
     reasons: Mapping[str, str] = field(default_factory=dict)
     searches_zoom: bool = False
+    keeps_untouched: bool = False
 
     @property
     def name(self) -> str:

@@ -13,12 +13,12 @@ from mmuda.adapting.geometry import Geometry
 from mmuda.adapting.inputs import Inputs
 from mmuda.adapting.plan import Plan, Stream, Views, last_stage
 from mmuda.adapting.profile import DataProfile
-from mmuda.adapting.recipes import RECIPES, Recipe, method_settings
+from mmuda.adapting.recipes import FINE_TUNING, RECIPES, SOURCE_FREE, Recipe, method_settings
 from mmuda.adapting.starting import StartingModel
 from mmuda.datasets.scenes import regions_of
 from mmuda.devices import get_device
 from mmuda.engine.config import require_count, rescale_iters, stage_configs
-from mmuda.errors import UserError
+from mmuda.errors import UserError, some
 from mmuda.methods.source_only import supervised_arguments
 from mmuda.registry import METHODS
 from mmuda.storage.input_spec import InputSpec
@@ -59,15 +59,20 @@ class Choices:
 def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices: Choices) -> Plan:
     reasons: dict[str, str] = {}
     backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
-    recipe = RECIPES[profile.task][backbone]
+    recipe, start = RECIPES[profile.task][backbone], choices.start
+    if keeps_untouched := bool(start and not (start.is_mmseg and inputs.source)):
+        recipe = FINE_TUNING[profile.task]
+    if not inputs.source:
+        recipe = _without_source(recipe, profile.task, choices.method)
     settings = recipe.settings()
-    if start := choices.start:
+    if start:
         backbone, settings["model"] = start.name, copy.deepcopy(dict(start.model))
         settings["train_cfg"]["stage1"]["iters"] = 0
+    if start and not keeps_untouched:
         settings["optim_wrapper"]["optimizer"]["lr"] = _FINE_TUNING_RATE
     model, segments = settings["model"], profile.task == "segmentation"
     (model.get("decode_head") or model)["num_classes"] = len(profile.classes)
-    _use_bands(model, profile.channels, start)
+    use_bands(model, profile.channels, start)
     needs, reasons["method"] = _use_method(settings, profile.task, recipe, choices)
 
     views, testing, reasons["size"] = _pick_geometry(profile, recipe, choices, why_tiles)
@@ -80,7 +85,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         reasons["labels"] = use_labels(settings["train_cfg"], profile.task, len(labelled.sizes))
     if hardware.device == "cuda":
         reasons["precision"] = _use_gpu(settings["train_cfg"], profile.task, hardware)
-    elif hardware.has_bfloat16 and model["backbone"].get("cache_mb") and segments:
+    elif hardware.has_bfloat16 and model.get("backbone", {}).get("cache_mb") and segments:
         settings["train_cfg"]["amp"] = True
         reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
     searches_zoom = bool(views.count and choices.method == "default" and not choices.size)
@@ -98,9 +103,17 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         starting=start.settings if start else {},
         reasons=reasons,
         searches_zoom=searches_zoom,
+        keeps_untouched=keeps_untouched,
         **settings,
     )
     return plan.baseline() if choices.method == "source_only" else plan
+
+
+def _without_source(recipe: Recipe, task: str, method: str) -> Recipe:
+    offered = SOURCE_FREE[task]
+    if method not in ("default", *offered):
+        raise UserError(f"With no --source, --method is {some(['default', *offered])}.")
+    return replace(recipe, method=next(iter(offered.values())))
 
 
 def _pick_backbone(
@@ -110,7 +123,7 @@ def _pick_backbone(
     segments, on_cuda = profile.task == "segmentation", hardware.device == "cuda"
     why_tiles = "--tile is given" if choices.tile else None
     if choices.start:
-        return "r18", why_tiles, f"It is {choices.start.name}, as --model says."
+        return "r18", why_tiles, choices.start.description
     name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
     finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
     finds_objects = finds_objects and not geometry.has_large_objects(profile)
@@ -139,12 +152,14 @@ def _pick_geometry(
 ) -> Geometry:
     if why_tiles:
         return geometry.tiled(recipe, choices.tile, why_tiles)
+    if choices.start and not choices.start.is_mmseg:
+        return geometry.own(profile, recipe, choices.start.size)
     if choices.start:
         return geometry.inherited(profile, recipe, choices.start, choices.size)
     return (geometry.zoomed if recipe.views else geometry.resized)(profile, recipe, choices.size)
 
 
-def _use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
+def use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
     preprocessor = model["data_preprocessor"]
     if channels == len(preprocessor["mean"]):
         return
@@ -191,6 +206,13 @@ def _use_method(
         reason += f": {', '.join(addons) or method['type']}"
 
     needs = METHODS.build(copy.deepcopy(method)).needs
+    if choices.start and not choices.start.is_mmseg:
+        if needs - {"equal_crops"}:
+            raise UserError(
+                f"--method {choices.method} needs a second head or a bottleneck, which --model "
+                "lacks. Choose another method."
+            )
+        return needs, f"{reason}."
     if "bn_bottleneck" in needs:
         model["bottleneck"] = dict(type="AFNBottleneck", out_channels=1000)
         reason += ". It needs a bottleneck with batch normalisation, which the baseline gets too"
@@ -231,7 +253,7 @@ def _why_scaled(profile: DataProfile) -> str:
 def _streams(
     profile: DataProfile, inputs: Inputs, recipe: Recipe, views: Views
 ) -> tuple[dict[str, Stream], int]:
-    """Each role's stream, and the number of the source's samples."""
+    """Each role's stream, and the number of samples in the source or, with none, the target."""
     streams = {}
     for role in inputs.roles:
         datasets = inputs.datasets(role)
@@ -239,13 +261,15 @@ def _streams(
             dataset["scaling"] = scaling.to_dict()
             if views.regions and role != "val":
                 dataset["regions"] = views.regions
-            if len(datasets) > 1 or profile.task == "segmentation" or role == "labelled_target":
+            is_named = inputs.model_classes or role == "labelled_target"
+            if len(datasets) > 1 or profile.task == "segmentation" or is_named:
                 dataset["classes"] = list(profile.classes)
         streams[role] = Stream(datasets)
-    sizes = profile.domains["source"].sizes
+    sizes = profile.domains[inputs.roles[0]].sizes
     samples = sum(len([*regions_of(size, views.regions or size)]) for size in sizes)
     held = min(samples // 20, _HELD_OUT[profile.task])
-    streams["source"] = replace(streams["source"], sampler=recipe.sampler, hold_out=held)
+    if inputs.source:
+        streams["source"] = replace(streams["source"], sampler=recipe.sampler, hold_out=held)
     return (
         streams,
         samples if views.size and not views.count else 2**31,
@@ -273,10 +297,13 @@ def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
         stage["uses_labelled_target"] = False
     last["guard"] = None  # It would undo predictions that the labels rightly overturn.
     (last["method"].get("teacher") or {}).pop("keeps_areas", None)
-    if task == "segmentation" and last["method"].get("name") == "default":
+    is_default = (
+        last["method"].get("name") == "default" or last["method"]["type"] == "BalancedTeacher"
+    )
+    if task == "segmentation" and is_default:
         last.update(labelled_weight=_LABELLED_WEIGHT, lr_mult=train_cfg["stage1"].get("lr_mult", 1))
     count = f"{images} labelled target image{'s' * (images > 1)}"
-    return f"Each iteration of the last stage also learns from {count}, and so does the baseline."
+    return f"Each iteration of the last stage also learns from {count}."
 
 
 def _use_gpu(train_cfg: dict[str, Any], task: str, hardware: Hardware) -> str:

@@ -1,5 +1,6 @@
 """How each network is trained, whatever the data, and the methods that `adapt` offers."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +14,8 @@ class Recipe:
     """Sizes are a height and width.
 
     Attributes:
-        model, schedule: files in `configs/_base_/models` and `configs/_base_/schedules`.
+        model, schedule: files in `configs/_base_/models` and `configs/_base_/schedules`. A recipe
+            for a user's own network has no model.
         method: the default method of the last stage.
         changes: to those two files, as `--cfg-options` would give them.
         size: the usual size of a training image. Only its area carries over to the user's images.
@@ -26,7 +28,7 @@ class Recipe:
         views: the least number of fixed views of each domain, if the recipe trains on such.
     """
 
-    model: str
+    model: str | None
     schedule: str
     method: Mapping[str, Any]
     size: tuple[int, int]
@@ -46,7 +48,8 @@ class Recipe:
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
         cfg = load_config(configs_folder() / "_base_" / "schedules" / f"{self.schedule}.py")
-        cfg.model = load_config(configs_folder() / "_base_" / "models" / f"{self.model}.py").model
+        models = configs_folder() / "_base_" / "models"
+        cfg.model = load_config(models / f"{self.model}.py").model if self.model else {}
         cfg.merge_from_dict(dict(self.changes))
         return {key: cfg.to_dict()[key] for key in ("model", "optim_wrapper", "train_cfg")}
 
@@ -199,6 +202,44 @@ RECIPES = {
         "r50": replace(_RESNET_CLASSIFIER, model="r50_two-heads"),
     },
 }
+# For a network that is trained already. With no source, it gets the method of `SOURCE_FREE`.
+FINE_TUNING = {
+    "segmentation": Recipe(
+        None,
+        "adamw_frozen",
+        _default(style="SpectrumStyle", taught="WeakToStrong")
+        | dict(host=dict(type="SourceOnly"), teacher=dict(decay=0.98, keeps_areas=True)),
+        size=(512, 512),
+        changes={"optim_wrapper.optimizer": dict(lr=1e-4, weight_decay=0)}
+        | _stages(method=dict(iou_weight=1, source_weight=1), iters=(0, 100), batch_size=4),
+        crop=(128, 128),
+        interpolation="bilinear",
+    ),
+    "classification": Recipe(
+        None,
+        "adamw_frozen",
+        _default(confusion="ClassConfusion") | dict(host=dict(type="SourceOnly")),
+        size=(224, 224),
+        changes={
+            "optim_wrapper.optimizer": dict(
+                type="SGD", lr=1e-3, momentum=0.9, nesterov=True, weight_decay=1e-3
+            )
+        }
+        | _stages(method=dict(source_weight=1), iters=(0, 200), batch_size=32),
+        interpolation="bilinear",
+        guard_probe=512,
+    ),
+}
+# The first of each task is its default.
+SOURCE_FREE: dict[str, dict[str, dict[str, Any]]] = {
+    "segmentation": {
+        "balanced_teacher": dict(
+            type="BalancedTeacher", teacher=dict(decay=0.98, keeps_areas=True)
+        ),
+        "tent": dict(type="TENT"),
+    },
+    "classification": {"shot": dict(type="SHOT", rounds=8), "tent": dict(type="TENT")},
+}
 # A named method takes the settings that it has in these configs, which are sized for short runs.
 _TUNED_IN = {"segmentation": "_r18_camvid-day-to-dusk", "classification": "_r18_amazon-to-webcam"}
 
@@ -215,12 +256,16 @@ def methods_for(task: str) -> dict[str, str]:
 def require_offered(task: str, backbone: str | None, method: str) -> None:
     if backbone and backbone not in RECIPES[task]:
         raise UserError(f"For {task}, --backbone is {some(RECIPES[task], 9)}, not {backbone!r}.")
-    if method not in (offered := ["default", "source_only", *methods_for(task)]):
+    if method not in (
+        offered := ["default", "source_only", *methods_for(task) | SOURCE_FREE[task]]
+    ):
         raise UserError(f"For {task}, --method is {some(offered, 99)}, not {method!r}.")
 
 
 def method_settings(task: str, method: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A named method's config, and the optimiser settings of its own parts."""
+    if method in SOURCE_FREE[task]:
+        return copy.deepcopy(SOURCE_FREE[task][method]), {}
     cfg = load_config(methods_for(task)[method]).to_dict()
     *_, stage = stage_configs(cfg["train_cfg"]).values()
     parts = cfg["optim_wrapper"].get("parts", {})

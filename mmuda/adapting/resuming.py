@@ -39,6 +39,8 @@ def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
             f"{run} was started with no target labels. To add them, give --from {run} and "
             "another --out."
         )
+    if inputs.source and not cfg.train_dataloader.get("source"):
+        raise UserError(f"{run} was started with no --source. Leave it out, or give another --out.")
     old, new = cfg.to_dict(), with_places(cfg.to_dict(), inputs.places)
     moved = {role for role in inputs.roles if _places(old, role) != _places(new, role)}
     if not moved:
@@ -68,7 +70,7 @@ def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
 def _places(config: dict[str, Any], role: str) -> list[tuple[Path, Any, Any]]:
     if role == ROLE:
         return [(place, None, None) for place in label_places(config)]
-    loader = config.get("val_dataloader") if role == "val" else config["train_dataloader"][role]
+    loader = config.get("val_dataloader") if role == "val" else config["train_dataloader"].get(role)
     return [
         (
             Path(d["data_root"], d.get("images") or d["domain"]),

@@ -13,6 +13,7 @@ from mmuda.adapting.inputs import Inputs
 from mmuda.adapting.plan import PLAN
 from mmuda.adapting.planner import use_labels
 from mmuda.adapting.target_labels import ROLE, TRAINED, scored_and_trained
+from mmuda.adapting.untouched import UNTOUCHED
 from mmuda.engine.config import stage_configs
 from mmuda.errors import UserError, some
 from mmuda.registry import ADDONS
@@ -58,6 +59,8 @@ class EarlierRun:
         option = "target_masks" if self.task == "segmentation" else "target_labels"
         if not labels:
             raise UserError(f"--from goes on with labels. Give --{option.replace('_', '-')}.")
+        if bool(inputs.source) != bool(self.settings["train_dataloader"].get("source")):
+            raise UserError(f"Give --source if and only if {self.folder} had it.")
         return replace(inputs, **{option: labels})
 
     def next_round(self, inputs: Inputs, findings: Findings) -> tuple[dict[str, Any], Config]:
@@ -78,6 +81,8 @@ class EarlierRun:
         number = self.settings.get(ROUND, {}).get("number", 1) + 1
         baseline = self.has_baseline and str(checkpoint_of(self.folder / BASELINE))
         settings |= {"load_from": str(self.checkpoint), "resume": False}
+        if UNTOUCHED in settings:
+            settings[UNTOUCHED] = baseline
         settings[ROUND] = {"number": number, "baseline_from": baseline}
         train_cfg = settings["train_cfg"]
         reasons = {

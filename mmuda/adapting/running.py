@@ -1,22 +1,27 @@
 """`mmuda adapt`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
+from torch import nn
 
 from mmuda import assessing, engine
 from mmuda.adapting.announcing import plan_round, plan_run
 from mmuda.adapting.baseline import train_baseline
+from mmuda.adapting.best_start import Weights
 from mmuda.adapting.checking import check_inputs
-from mmuda.adapting.inputs import Inputs, ReadingRules
+from mmuda.adapting.inputs import ReadingRules
 from mmuda.adapting.judging import conclude, probes_of
+from mmuda.adapting.model_options import ModelOptions
 from mmuda.adapting.planner import Choices
 from mmuda.adapting.recipes import require_offered
 from mmuda.adapting.resuming import follow_data, stored_config
 from mmuda.adapting.rounds import EarlierRun
 from mmuda.adapting.target_labels import ROLE, TRAINED
+from mmuda.adapting.untouched import UNTOUCHED, keep_untouched
 from mmuda.adapting.zooming import choose_zoom
 from mmuda.assessing.selecting import require_score
 from mmuda.devices import on_device
@@ -26,10 +31,10 @@ from mmuda.engine.options import resolve_config
 from mmuda.engine.tracking import require_tracker
 from mmuda.engine.training import train_up_to_last_stage
 from mmuda.errors import UserError
-from mmuda.files import StrPath
+from mmuda.files import StrPath, replacing
 from mmuda.models.feature_cache import sharing_features
 from mmuda.reading.limits import ValueRange
-from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.storage.checkpoints import checkpoints_in, save_plain
 from mmuda.storage.places import Paths
 from mmuda.storage.results import BASELINE, holds_training_run
 from mmuda.storage.slimming import slim_snapshots
@@ -37,9 +42,9 @@ from mmuda.storage.work_folder import locked
 
 
 def adapt(
-    source: Paths,
-    target: Paths,
-    out: StrPath,
+    source: Paths = None,
+    target: Paths = None,
+    out: StrPath | None = None,
     *,
     source_masks: Paths = None,
     classes: StrPath | None = None,
@@ -58,8 +63,10 @@ def adapt(
     backbone: str | None = None,
     size: tuple[int, int] | None = None,
     tile: tuple[int, int] | None = None,
-    model: StrPath | None = None,
+    model: StrPath | nn.Module | None = None,
     checkpoint: StrPath | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
     baseline: bool = True,
     select: str = "last",
     resume: bool = False,
@@ -76,6 +83,9 @@ def adapt(
 
     Args:
         source, source_masks, target, target_masks, target_labels: a path each, or a list of them.
+            With `model`, the source may be left out.
+        model: your own network, as `--model` names it or as an `nn.Module`, which is not changed.
+        mean, std: of each band, as your network normalises images of 0 to 1.
 
     Returns:
         What is in `results.json` or, with `plan_only`, in `plan.json`.
@@ -87,13 +97,16 @@ def adapt(
         >>> mmuda.adapt("day", "dusk", "run", source_masks="masks", classes="classes.txt")
     """
     require_one_process("adapt")
+    if out is None:
+        raise UserError("Give `out`, the work folder.")
     require_score(select)
     if track:
         require_tracker(track)
     rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)
     places = dict(source_masks=source_masks, classes=classes, val=val, val_masks=val_masks)
     places |= dict(target_masks=target_masks, target_labels=target_labels)
-    inputs, out = Inputs.of(rules, source=source, target=target, **places), Path(out)
+    given, out = ModelOptions(model, checkpoint, mean, std, size and (size[1], size[0])), Path(out)
+    inputs, start = given.with_inputs(rules, source=source, target=target, **places)
     iters, batch_size = (train_options.get(name) for name in ("iters", "batch_size"))
     choices = Choices(
         method,
@@ -103,7 +116,7 @@ def adapt(
         iters,
         batch_size,
     )
-    _require_fitting(inputs.task, choices, model, checkpoint)
+    _require_fitting(inputs.task, choices, given)
     earlier = EarlierRun(Path(from_run)) if from_run else None
     if earlier:
         if out.resolve().is_relative_to(earlier.folder):
@@ -119,8 +132,8 @@ def adapt(
 
     with on_device(device), sharing_features(keep=True):
         has_new_val = False
-        if model and (is_started or earlier):
-            engine.load_config(model)  # It imports the modules that the model needs.
+        if is_started or earlier:
+            given.admit()
         if is_started:
             cfg = stored_config(out)
             _require_same_choices(out, cfg, choices)
@@ -128,20 +141,24 @@ def adapt(
                 has_new_val = follow_data(out, cfg, inputs)
             cfg = stored_config(out)
         else:
-            start = (Path(model), Path(checkpoint)) if model and checkpoint else None
             findings = check_inputs(inputs)
             print(findings.summary(), flush=True)
             findings.refuse_problems()
+            weights: Mapping[str, Weights] = {}
             if earlier:
                 plan, cfg = plan_round(earlier, inputs, findings, out, select, options)
             else:
-                plan, cfg = plan_run(
-                    inputs, findings, choices, start, out, select, baseline, options
+                choices = replace(
+                    choices, start=start or given.for_data(inputs.task, findings.classes)
+                )
+                plan, cfg, weights = plan_run(
+                    inputs, findings, choices, out, select, baseline, options
                 )
             if labelled := findings.profile.domains.get(ROLE):
                 cfg[TRAINED] = sorted({*cfg.get(TRAINED, ()), *labelled.files})
             if plan_only:
                 return plan
+            _save_starting_weights(cfg, weights, out, baseline)
         cfg.progress_bars = True
         if cfg.get("zoom_search") and not cfg.zoom_search.chosen:
             train_up_to_last_stage(resolve_config(cfg, **options), out, track)
@@ -149,9 +166,11 @@ def adapt(
                 choose_zoom(out)
             cfg, resume = stored_config(out), True
         engine.train(cfg, work_dir=out, resume=resume, track=track, **options)
-        if baseline:
+        if baseline and UNTOUCHED not in cfg:
             train_baseline(resolve_config(cfg, **options), out, track)
         with locked(out, "--out"):
+            if cfg.get(UNTOUCHED):
+                keep_untouched(out, Path(cfg[UNTOUCHED]))
             assessing.select(out, select)
             results = conclude(probes_of(out), rescore=has_new_val)
             slim_snapshots(out)
@@ -160,15 +179,23 @@ def adapt(
     return results
 
 
-def _require_fitting(
-    task: str, choices: Choices, model: StrPath | None, checkpoint: StrPath | None
+def _save_starting_weights(
+    cfg: Config, weights: Mapping[str, Weights], out: Path, baseline: bool
 ) -> None:
+    """Each goes into a file, which the config's key of that name then gives."""
+    for key, tensors in weights.items():
+        name = "start" if key == "load_from" else key
+        cfg[key] = str(out.resolve() / f"{name}.pth") if baseline or key != UNTOUCHED else None
+        if cfg[key]:
+            with replacing(Path(cfg[key])) as scratch:
+                save_plain(scratch, tensors)
+
+
+def _require_fitting(task: str, choices: Choices, given: ModelOptions) -> None:
     require_offered(task, choices.backbone, choices.method)
     segments = task == "segmentation"
-    if (model or checkpoint) and not (model and checkpoint and segments and not choices.backbone):
-        raise UserError(
-            "--model and --checkpoint go together, for segmentation, with no --backbone."
-        )
+    if given.model is not None and choices.backbone:
+        raise UserError("--model is the whole network, so it takes no --backbone.")
     if choices.tile and (choices.size or not segments):
         raise UserError("--tile is for segmentation at native resolution, so it takes no --size.")
     for option, size in (("--size", choices.size), ("--tile", choices.tile)):

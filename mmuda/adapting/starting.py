@@ -1,27 +1,31 @@
 """Starting from a segmentor that was trained with mmsegmentation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 from mmuda.engine.config import load_config
 from mmuda.errors import UserError, blame_config
 from mmuda.models.pretrained import split_off_pretrained
-from mmuda.models.weights import read_weights_file
+from mmuda.models.weights import read_weights_file, tensors_in
 from mmuda.models.windows import Windows
 from mmuda.reading.names import match_names
 
 
 @dataclass(frozen=True)
 class StartingModel:
-    """What a plan takes from a user's config. Sizes are a height and width.
+    """What a plan takes from a user's model. Sizes are a height and width.
 
     Attributes:
-        model: its config, as a `BiDecoderSegmentor`.
+        model: its config, as a `BiDecoderSegmentor` or an `OwnNetwork`.
         settings: `load_from` and any `custom_imports`.
         size, keeps_ratio: of the resizing in its test pipeline.
         crop: what it was trained on.
+        weights: of `model`, as the user gave them.
+        description: for the plan.
     """
 
     name: str
@@ -31,6 +35,16 @@ class StartingModel:
     keeps_ratio: bool
     crop: tuple[int, int] | None
     windows: Windows | None
+    weights: Mapping[str, Tensor] = field(default_factory=dict, repr=False, compare=False)
+    description: str = ""
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.model["type"] == "OwnClassifier" else "segmentation"
+
+    @property
+    def is_mmseg(self) -> bool:
+        return "decode_head" in self.model
 
 
 def read_starting_model(config: Path, checkpoint: Path, classes: Sequence[str]) -> StartingModel:
@@ -64,6 +78,8 @@ def read_starting_model(config: Path, checkpoint: Path, classes: Sequence[str]) 
         keeps_ratio,
         crop and (crop[0], crop[1]),
         windows,
+        tensors_in(read_weights_file(checkpoint)),
+        f"It is {config.stem}, as --model says.",
     )
 
 

@@ -51,6 +51,8 @@ def scored_and_trained(profile: DataProfile, trained: Collection[str]) -> list[s
 
 def _ambiguous_white(datasets: Mapping[str, Sequence[Any]]) -> Iterator[str]:
     """255 is the foreground in masks of only 0 and 255, but a partial mask can look the same."""
+    if "source" not in datasets:
+        return
     source = datasets["source"][0].get_data_info(0).get("mask_format")
     if not (isinstance(source, MaskFormat) and source.values.get(IGNORE) == IGNORE):
         return

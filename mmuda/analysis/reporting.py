@@ -214,6 +214,17 @@ def _analyses(probes: _Probes) -> Iterator[Html]:
             "For each class of the first head, the shares of the second head's classes.",
             figures.head_agreement(paired, first.trained.classes),
         )
+    yield _figure(
+        "Singular values",
+        "Of the target's features. A slow fall means that more directions are in use.",
+        figures.singular_values(targets),
+    )
+    if probes := {name: probe for name, probe in probes.items() if probe.data.has_source}:
+        yield from _domains(probes)
+
+
+def _domains(probes: _Probes) -> Iterator[Html]:
+    first = next(iter(probes.values()))
     per_image = len(first.target.features) // len(first.chosen(first.data.target))
     distances = {
         name: figures.proxy_a_distance(probe.source.features, probe.target.features, per_image)
@@ -223,11 +234,6 @@ def _analyses(probes: _Probes) -> Iterator[Html]:
         "Proxy A-distance",
         "At 2 a linear classifier always tells the domains' features apart, and at 0 it cannot.",
         figures.bars(distances, "2(1 − 2ε)", 2),
-    )
-    yield _figure(
-        "Singular values",
-        "Of the target's features. A slow fall means that more directions are in use.",
-        figures.singular_values(targets),
     )
     domains = {name: (probe.source, probe.target) for name, probe in probes.items()}
     yield _figure("t-SNE", "The features, by domain.", figures.embedding(domains))

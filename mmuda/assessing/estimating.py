@@ -27,17 +27,23 @@ def estimate(probe: Probe) -> dict[str, Any]:
         distance: between the domains' mean features, in units of the features' spread.
         stability: how steady the target's predictions are, as a fraction of the source's.
         doubtful: the target images that are under half as steady as the source's, worst first.
+
+    With no source, there is no distance, and steadiness is a fraction of the most possible.
     """
-    source, target = probe.source.features, probe.target.features
-    spread = np.sqrt((source.var(0).sum() + target.var(0).sum()) / 2)
-    distance = np.linalg.norm(source.mean(0) - target.mean(0)) / max(spread, 1e-9)
-    usual, _ = _steadiness(probe, probe.data.source, _SOURCE_IMAGES[probe.trained.task])
+    distance, usual = None, 100.0
+    if probe.data.has_source:
+        source, target = probe.source.features, probe.target.features
+        spread = np.sqrt((source.var(0).sum() + target.var(0).sum()) / 2)
+        distance = round(
+            float(np.linalg.norm(source.mean(0) - target.mean(0)) / max(spread, 1e-9)), 2
+        )
+        usual, _ = _steadiness(probe, probe.data.source, _SOURCE_IMAGES[probe.trained.task])
     overall, by_image = _steadiness(probe, probe.data.target)
     chosen = probe.chosen(probe.data.target)
     rows = [row for row in np.argsort(by_image) if by_image[row] < usual / 2][:_MOST_FLAGGED]
     infos = (probe.data.target.get_data_info(chosen[row]) for row in rows)
     return {
-        "distance": round(float(distance), 2),
+        "distance": distance,
         "stability": round(min(overall / max(usual, 1e-9), 1), 2),
         "doubtful": [full_name(info) for info in infos],
     }
@@ -70,6 +76,7 @@ def _mask_pairs(probe: Probe, dataset: Any, images: int | None) -> Iterator[tupl
     ):
         inputs = model.data_preprocessor(batch, False)["inputs"]
         size = inputs.shape[2:]
-        smaller = [max(round(_SHRUNK * side), 16) for side in size]
+        shrunk = 1 if getattr(model, "has_fixed_size", False) else _SHRUNK
+        smaller = [max(round(shrunk * side), 16) for side in size]
         mirrored = F.interpolate(inputs.flip(3), smaller, mode="bilinear", antialias=True)
         yield mask(mirrored, size).flip(1).numpy().ravel(), mask(inputs, size).numpy().ravel()

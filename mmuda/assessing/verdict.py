@@ -39,16 +39,21 @@ def judge(
     metric, val = adapted.headline, adapted.data.val
     warnings = list(_warnings(adapted, baseline, guard))
     verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
-    on_source = verdict["source_score"] = _source_score(adapted)
+    on_source = verdict["source_score"] = (
+        _source_score(adapted) if adapted.data.has_source else None
+    )
+    if baseline and not baseline.trained.meta["iteration"]:
+        verdict["baseline"] = "untouched"
     if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
         verdict["labelled_target_images"] = count
     if estimate:
-        verdict["estimate"] = {**estimate, "score": estimate["stability"] * on_source}
+        verdict["estimate"] = {**estimate, "score": on_source and estimate["stability"] * on_source}
     is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
     if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
+        compared = "they could be" if on_source is None else "those on the source"
         warnings.append(
-            f"Predictions on the target are only {estimate['stability']:.0%} as steady as those on "
-            "the source, so the model may be of no use there."
+            f"Predictions on the target are only {estimate['stability']:.0%} as steady as "
+            f"{compared}, so the model may be of no use there."
         )
     if warnings:
         verdict["status"] = "warning"
@@ -59,7 +64,7 @@ def judge(
         verdict["status"] = "improved" if low > 0 else "worse" if high < 0 else "no clear change"
     else:
         verdict["to_label"] = varied_images(adapted)
-    if val and (on_target := adapted.tallies(val).scores(metric)[0]) < on_source / 2:
+    if val and on_source and (on_target := adapted.tallies(val).scores(metric)[0]) < on_source / 2:
         if verdict["status"] != "worse":
             verdict["status"] = "unusable" if is_labelled else "warning"
         warnings.append(
@@ -80,30 +85,32 @@ def _source_score(probe: Probe) -> float:
 def explain(verdict: Mapping[str, Any]) -> list[str]:
     """Sentences, the first of which is the verdict itself."""
     lines = [f"Verdict: {verdict['status']}."]
+    baseline = verdict.get("baseline", "source-only")
     if gain := verdict.get("gain"):
         low, high = gain["interval"]
         lines.append(
             f"On {gain['images']} labelled target images, {gain['metric'].replace('_', ' ')} is "
-            f"{gain['adapted']:.1f} against the source-only model's {gain['source_only']:.1f}: "
+            f"{gain['adapted']:.1f} against the {baseline} model's {gain['source_only']:.1f}: "
             f"{gain['gain']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, over images and "
             "not over seeds)."
         )
         worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
         lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
     if count := verdict.get("labelled_target_images"):
+        alike = ", and its baseline alike" * (baseline != "untouched")
         lines.append(
-            f"The labels of {count} target image{'s' * (count > 1)} trained this model, and its "
-            "baseline alike. They are not among those that score it."
+            f"The labels of {count} target image{'s' * (count > 1)} trained this model{alike}. "
+            "They are not among those that score it."
         )
     lines += verdict["warnings"]
-    if estimate := verdict.get("estimate"):
+    if (estimate := verdict.get("estimate", {})).get("distance") is not None:
         lines.append(
             f"The domains' features are {estimate['distance']:.1f} spreads apart. With no labels, "
             f"the target's score is put at {estimate['score']:.0f} at best, where the source's is "
             f"{verdict['source_score']:.0f}."
         )
-        if doubtful := estimate["doubtful"]:
-            lines.append(f"The model probably fails on {some(doubtful, 3)}.")
+    if doubtful := estimate.get("doubtful"):
+        lines.append(f"The model probably fails on {some(doubtful, 3)}.")
     if "to_label" in verdict:
         lines.append(
             "Only labelled target images and a source-only model can show whether adaptation "
@@ -146,7 +153,7 @@ def _warnings(
     if guard and guard["verdict"] != "kept":
         yield f"The guard found signs of harm, and kept {guard['share']:.0%} of the adaptation."
     used = _classes_in_use(adapted.target)
-    references = (baseline.target if baseline else None, adapted.source)
+    references = (baseline and baseline.target, adapted.data.has_source and adapted.source)
     for (name, share), samples in zip(_FEWER_CLASSES.items(), references, strict=True):
         if samples and used < share * (usual := _classes_in_use(samples)):
             yield (

@@ -55,6 +55,14 @@ def judge(source_run: str, **options: Any) -> None:
     adapting.judge(source_run, **options)
 
 
+def distill(source_run: str, **options: Any) -> None:
+    from mmuda import adapting
+
+    folders = ("source", "source_masks", "target", "classes", "val", "val_masks")
+    moved = {name: options.pop(name) for name in folders}
+    adapting.distill(source_run, moved=moved, **_runner_options(**options))
+
+
 def predict(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
@@ -70,11 +78,15 @@ def export(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
     outcome = deploying.export(source_run, **options)
-    print(f"Wrote {some(outcome['files'])}")
+    print(f"Wrote {some(outcome['files'])}, of {outcome['megabytes']:.1f} MB.")
+    if "input" in outcome:
+        print(outcome["input"])
     if "agreement" in outcome:
+        compared = "the float file's" if "int8_agreement" in outcome else "predict's"
         print(
-            f"On {outcome['checked_on']}, {outcome['agreement']:.2%} of its labels are predict's."
+            f"On {outcome['checked_on']}, {outcome['agreement']:.2%} of its labels are {compared}."
         )
+        print(f"It takes {outcome['milliseconds']:.1f} ms an image on this CPU.")
 
 
 def report(**options: Any) -> None:

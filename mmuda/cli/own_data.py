@@ -16,6 +16,8 @@ def add_check(parser: ArgumentParser) -> None:
     _add_folders(parser)
     _add_target_labels(parser)
     _add_reading(parser)
+    _add_own_model(parser)
+    add("--size", type=_size, metavar="WxH", help="the size of images that --model expects")
     add("--out", default="work_dirs/check", metavar="DIR", help="for the contact sheet and profile")
     add("--pair", metavar="SOURCE-to-TARGET", help="other domains of the config's benchmark")
     options.add_data_and_options(parser)
@@ -23,7 +25,7 @@ def add_check(parser: ArgumentParser) -> None:
 
 def add_adapt(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_folders(parser, required=("--source", "--target"))
+    _add_folders(parser, required=("--target",))
     _add_target_labels(parser)
     _add_reading(parser)
     add("--out", required=True, metavar="RUN", help="the work folder")
@@ -42,8 +44,7 @@ def add_adapt(parser: ArgumentParser) -> None:
         metavar="WxH",
         help="train and predict on such tiles, and do not resize",
     )
-    add("--model", metavar="CONFIG", help="start from this mmsegmentation model")
-    add("--checkpoint", metavar="FILE", help="the weights of --model")
+    _add_own_model(parser)
     add("--no-baseline", dest="baseline", action="store_false", help="train no source-only model")
     options.add_select(parser, "among the run's checkpoints", "last")
     options.add_training(parser)
@@ -73,6 +74,21 @@ def add_judge(parser: ArgumentParser) -> None:
     options.add_device(parser)
 
 
+def add_distill(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source_run", metavar="RUN", help=f"the teacher: {_RUN}")
+    add("--out", required=True, metavar="RUN2", help="the student's work folder")
+    add(
+        "--backbone",
+        metavar="B",
+        help="r18 or mobilenetv3; default: r18 to segment, and mobilenetv3 to classify",
+    )
+    _add_folders(parser, note="Give those that have moved since the run.")
+    options.add_training(parser)
+    options.add_device(parser)
+    options.add_cfg_options(parser)
+
+
 def add_predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("source_run", metavar="RUN", help=_RUN)
@@ -87,8 +103,14 @@ def add_predict(parser: ArgumentParser) -> None:
 def add_export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("source_run", metavar="RUN", help=_RUN)
-    add("--format", choices=["onnx", "mmseg"], default="onnx", help="default: onnx")
-    add("--out", required=True, metavar="PATH", help="the ONNX file, or a folder for mmseg's files")
+    add(
+        "--format",
+        choices=["onnx", "mmseg", "state_dict"],
+        default="onnx",
+        help="state_dict gives weights for the class of your own --model; default: onnx",
+    )
+    add("--out", required=True, metavar="PATH", help="the file, or a folder for mmseg's files")
+    add("--int8", action="store_true", help="quantise the ONNX file, calibrated on target images")
     add(
         "--size",
         type=_size,
@@ -133,6 +155,21 @@ def _add_folders(
         group.add_argument(
             flag, action=action, required=flag in required, metavar=metavar, help=text + repeats
         )
+
+
+def _add_own_model(parser: ArgumentParser) -> None:
+    note = "With --classes, and with or without --source."
+    add = parser.add_argument_group("a network that you have trained", note).add_argument
+    add(
+        "--model",
+        metavar="SPEC",
+        help="an mmseg config, smp:Unet:resnet18, torchvision:NAME, timm:NAME, hf:DIR, or "
+        "package.module:function for a function that returns it",
+    )
+    add("--checkpoint", metavar="FILE", help="its weights, saved by torch.save or as safetensors")
+    for flag in ("--mean", "--std"):
+        text = "of each band, as it normalises images of 0 to 1; default: ImageNet's"
+        add(flag, nargs="+", type=float, metavar="V", help=text)
 
 
 def _add_target_labels(parser: ArgumentParser) -> None:

@@ -37,6 +37,7 @@ def build_parser() -> ArgumentParser:
     own_data.add_adapt(command(commands.adapt, "from your own folders to an adapted model"))
     own_data.add_suggest(command(commands.suggest, "pick the images most worth labelling"))
     own_data.add_judge(command(commands.judge, "score a finished run on labels that came later"))
+    own_data.add_distill(command(commands.distill, "teach a small, quick network what a run knows"))
     own_data.add_predict(command(commands.predict, "label images with a trained model"))
     own_data.add_export(command(commands.export, "write a model that runs without mmuda"))
     own_data.add_report(command(commands.report, "compare runs on one HTML page"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-STREAMS = ("source", "target", "labelled_target")
+STREAMS = ("source", "target", "labelled_target", "taught")
 
 
 def dataset_configs(node: Any) -> Iterator[Any]:

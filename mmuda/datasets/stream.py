@@ -23,6 +23,7 @@ class Stream(Dataset):
         self.dataset = dataset
         self.sampler = sampler
         self.seed = seed
+        self.gives_indices = False
 
     def __getitem__(self, position: int) -> dict:
         with seeded(derive_seed(self.seed, position)):
@@ -35,9 +36,16 @@ class Stream(Dataset):
     def __getitems__(self, positions: Sequence[int]) -> dict:
         """A collated batch."""
         if getattr(self.dataset, "is_ready_made", False):  # per sample, it would outweigh a LeNet
-            return self.dataset.batch([self.sampler.index_at(position) for position in positions])
-        samples = [self[position] for position in positions]
-        return (pseudo_collate if "data_samples" in samples[0] else default_collate)(samples)
+            batch = self.dataset.batch([*map(self.index_at, positions)])
+        else:
+            samples = [self[position] for position in positions]
+            batch = (pseudo_collate if "data_samples" in samples[0] else default_collate)(samples)
+        if self.gives_indices:
+            batch["indices"] = torch.tensor([*map(self.index_at, positions)])
+        return batch
+
+    def index_at(self, position: int) -> int:
+        return self.sampler.index_at(position)
 
     def batches(self, batch_size: int, steps: range, num_workers: int = 0) -> Iterator[dict]:
         """This rank's share of the batches of `steps`. Nothing before them is read."""
@@ -71,6 +79,9 @@ class RecurringStream(Stream):
         if (view := self._order.index_at(position)) not in self._made:
             self._made[view] = super().__getitem__(view)
         return copy.deepcopy(self._made[view])  # The preprocessor changes samples in place.
+
+    def index_at(self, position: int) -> int:
+        return super().index_at(self._order.index_at(position))
 
 
 def _as_it_is(batch: Any) -> Any:

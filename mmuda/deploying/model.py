@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from torch import nn
 
 from mmuda.deploying.pages import Page, page_of_array, pages_of
 from mmuda.deploying.predictor import Predictor
 from mmuda.errors import UserError
 from mmuda.files import StrPath
+from mmuda.models.own.specs import admit
 from mmuda.reading.limits import with_given_limits
 from mmuda.reading.palettes import overlay
 from mmuda.reading.pictures import turned_upright
@@ -87,6 +89,7 @@ def load(
     device: str | None = None,
     tile: tuple[int, int] | None = None,
     value_range: tuple[float, float] | None = None,
+    model: nn.Module | None = None,
 ) -> Model:
     """Load a trained model, which gives what `mmuda predict` gives.
 
@@ -95,10 +98,13 @@ def load(
         device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
         tile: the width and height of windows that are each treated as an image.
         value_range: the values for black and white, such as (0, 1), if not the run's target's.
+        model: if `adapt` was given an `nn.Module`, another of its kind. Its weights do not matter.
 
     Example:
         >>> mask = mmuda.load("run")("photo.jpg")
     """
+    if model is not None:
+        admit(model)
     trained = Trained(run, device)
     spec = trained.input_spec
     if value_range:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
+from timeit import timeit
 
 import cv2
 import numpy as np
 import onnxruntime
+import torch
 
 from mmuda.deploying.onnx_graph import takes_stored_values
 from mmuda.deploying.predictor import Predictor
@@ -20,15 +23,18 @@ from mmuda.reading.rasters import open_raster
 from mmuda.storage.input_spec import InputSpec
 from mmuda.storage.trained import Trained
 
+DRAWN = "drawn images"
 _LEAST_AGREEMENT = 0.995
-_LEAST_PIXELS = 20  # a class with fewer may be lost to rounding
+LEAST_PIXELS = 20  # a class with fewer may be lost to rounding
 _LONGEST_SIDE = 1024
 _TIE = 0.02  # of probability: two resamplers differ by a grey level
 
 
-def sample_images(trained: Trained, folder: Path | None) -> tuple[list[np.ndarray], str]:
+def sample_images(
+    trained: Trained, folder: Path | None, count: int | None = None
+) -> tuple[list[np.ndarray], str]:
     """Some images in the form that the file takes, and where they are from."""
-    count, spec = 3 if trained.task == "segmentation" else 16, trained.input_spec
+    count, spec = count or (3 if trained.task == "segmentation" else 16), trained.input_spec
     if folder:
         files = list_files(folder, ALL_IMAGE_ENDINGS)
         if not files:
@@ -40,36 +46,66 @@ def sample_images(trained: Trained, folder: Path | None) -> tuple[list[np.ndarra
         return [
             _read(Path(i["img_path"]), i.get("page", 0), spec) for i in infos
         ], "the run's target"
-    return [_drawn(seed, spec) for seed in range(count)], "drawn images"
+    return [_drawn(seed, spec) for seed in range(count)], DRAWN
 
 
 def check_onnx(
     path: Path, trained: Trained, images: Sequence[np.ndarray], size: tuple[int, int] | None
 ) -> float:
     """The least share of equal labels, at the images' own size and at another."""
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    spec = trained.input_spec
-    if takes_stored_values(spec):
-        assert spec.scaling
-        # The arrays hold floats whatever the files did, and only unsigned types mark all bands.
-        dtype = "uint16" if spec.scaling.dtype == "uint8" else spec.scaling.dtype
-        spec = replace(spec, scaling=replace(spec.scaling, dtype=dtype))
-    predictor = Predictor(
-        trained, spec=replace(spec, size=size, limits=None, crop=None) if size else spec
-    )
+    session, predictor = open_onnx(path), _predictor(trained, size)
     agreements = []
     for stretch in [(1, 1)] if size else [(1, 1), (0.87, 0.71)]:
         ours, theirs = [], []
         for image in images:
             scale = min(_LONGEST_SIDE / max(image.shape), 1) * np.array(stretch)
             image = _resampled(image, size or np.ceil(image.shape[:2] * scale).astype(int).tolist())
-            given = image[None].astype(np.float32 if takes_stored_values(spec) else np.uint8)
-            given = predictor.inputs(image).numpy() if size else given
-            labels = np.asarray(session.run(["labels"], {"image": given})[0]).ravel()
+            labels = onnx_labels(session, onnx_inputs(trained, [image], size)[0])
             theirs.append(labels)
             ours.append(_expected(predictor, image, labels, prepared=bool(size)))
         agreements.append(_compare(np.concatenate(ours), np.concatenate(theirs), trained.classes))
     return min(agreements)
+
+
+def open_onnx(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_labels(session: onnxruntime.InferenceSession, given: np.ndarray) -> np.ndarray:
+    return np.asarray(session.run(["labels"], {"image": given})[0]).ravel()
+
+
+def onnx_inputs(
+    trained: Trained, images: Sequence[np.ndarray], size: tuple[int, int] | None
+) -> list[np.ndarray]:
+    """Each of `sample_images` as a batch of one."""
+    if size:
+        return [_predictor(trained, size).inputs(image).numpy() for image in images]
+    dtype = np.float32 if takes_stored_values(trained.input_spec) else np.uint8
+    return [image[None].astype(dtype) for image in images]
+
+
+def time_onnx(path: Path, inputs: Sequence[np.ndarray]) -> float:
+    """The median number of milliseconds for an image, after one to warm up."""
+    session = open_onnx(path)
+    runs = [
+        timeit(partial(onnx_labels, session, given), number=1) for given in [inputs[0], *inputs]
+    ]
+    return round(1000 * float(np.median(runs[1:])), 2)
+
+
+def _predictor(trained: Trained, size: tuple[int, int] | None) -> Predictor:
+    spec = trained.input_spec
+    if takes_stored_values(spec):
+        assert spec.scaling
+        # The arrays hold floats whatever the files did, and only unsigned types mark all bands.
+        dtype = "uint16" if spec.scaling.dtype == "uint8" else spec.scaling.dtype
+        spec = replace(spec, scaling=replace(spec.scaling, dtype=dtype))
+    return Predictor(
+        trained, spec=replace(spec, size=size, limits=None, crop=None) if size else spec
+    )
 
 
 def _read(path: Path, page: int, spec: InputSpec) -> np.ndarray:
@@ -114,7 +150,7 @@ def _expected(
 def _compare(ours: np.ndarray, theirs: np.ndarray, classes: Sequence[str]) -> float:
     agreement = float((ours == theirs).mean())
     counts = [np.bincount(ids, minlength=len(classes))[: len(classes)] for ids in (ours, theirs)]
-    lost = list(compress(classes, (counts[0] >= _LEAST_PIXELS) & (counts[1] == 0)))
+    lost = list(compress(classes, (counts[0] >= LEAST_PIXELS) & (counts[1] == 0)))
     if agreement < _LEAST_AGREEMENT or lost:
         raise UserError(
             f"The ONNX model agrees with `predict` on {agreement:.2%} of labels, and loses "

@@ -33,6 +33,12 @@ class RunData:
         self._root = str(data_root or trained.stored("data_root") or "data")
         self._hold_out = (trained.stored("train_dataloader").get("source") or {}).get("hold_out")
 
+    @property
+    def has_source(self) -> bool:
+        """Whether the model learnt from source images that the run knows."""
+        streams = self._trained.stored("train_dataloader")
+        return bool(streams.get("source")) and not streams.get("taught")
+
     @cached_property
     def target(self) -> Any:
         """With no labels."""
@@ -68,6 +74,8 @@ class RunData:
     @cached_property
     def held_out(self) -> Any:
         """Source images that were not trained on: by `hold_out`, or of a test split. Or None."""
+        if not self.has_source:
+            return None
         whole = self._whole_source
         if self._hold_out:
             return Subset(whole, held_out_indices(whole, self._hold_out))

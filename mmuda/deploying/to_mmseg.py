@@ -26,6 +26,10 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     if trained.task != "segmentation":
         raise _no_equivalent("mmsegmentation has no classifiers")
     ours, spec = trained.stored("model"), trained.input_spec
+    if "decode_head" not in ours:
+        raise _no_equivalent(
+            "it is your own PyTorch network, for which there is --format state_dict"
+        )
     if (
         takes_stored_values(spec)
         or (spec.scaling and spec.scaling.inverts)

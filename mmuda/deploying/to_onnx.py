@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 import mmuda
-from mmuda.deploying.onnx_check import check_onnx, sample_images
+from mmuda.deploying.onnx_check import check_onnx, onnx_inputs, sample_images, time_onnx
 from mmuda.deploying.onnx_graph import Graph, takes_stored_values
+from mmuda.deploying.quantising import quantise
 from mmuda.errors import UserError
 from mmuda.files import replacing
 from mmuda.models.adapters import merge_adapters
@@ -25,7 +26,11 @@ _NAMES: dict[str, Any] = dict(
 
 
 def write_onnx(
-    trained: Trained, path: Path, size: tuple[int, int] | None, images: Path | None
+    trained: Trained,
+    path: Path,
+    size: tuple[int, int] | None,
+    images: Path | None,
+    int8: bool = False,
 ) -> dict[str, Any]:
     """`size` is a height and width. The file appears only if it passes its check."""
     samples, origin = sample_images(trained, images)
@@ -41,7 +46,10 @@ def write_onnx(
     onnx.helper.set_model_props(onnx_model, _metadata(trained, size))
     with replacing(path) as scratch:
         scratch.write_bytes(onnx_model.SerializeToString())
-        return {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
+        outcome = {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
+        if int8:
+            outcome |= quantise(scratch, trained, images, size)
+        return outcome | {"milliseconds": time_onnx(scratch, onnx_inputs(trained, samples, size))}
 
 
 def to_onnx_model(graph: Graph, size: tuple[int, int] | None) -> onnx.ModelProto:

@@ -77,7 +77,7 @@ def to_batch(domain: str, data: dict, model: Any) -> Batch:
             height, width = sample.img_shape
             mask[:height, :width] = True
     if domain == "target":
-        return Batch(images=images, valid=valid)
+        return Batch(images=images, valid=valid, indices=data.get("indices"))
     labels = torch.cat([s.gt_sem_seg.data for s in samples]) if samples else data["labels"]
     return LabelledBatch(images=images, valid=valid, labels=labels)
 

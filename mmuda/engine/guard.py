@@ -15,7 +15,7 @@ from mmuda.losses import ignored_label
 from mmuda.methods import Batch, LabelledBatch, Network
 from mmuda.progress import tracked
 
-_FAR = 0.5  # of `_mismatch`; with two classes, the rarer is off by a factor of nearly 3
+_FAR = 0.5  # as a mean of `_log_ratios`; with two classes, the rarer is off by a factor of nearly 3
 _RARE = 1e-3  # Fractions below this count as about equal.
 
 
@@ -38,6 +38,8 @@ class Guard:
         probe: the most images of each domain to judge by.
         allow_rescue: pass a change that overturns more, if the target's predicted class fractions
             were far from the source's and the change brings them at least halfway there.
+        max_area_change: where the stage has no source, the factor by which a segmentor's classes
+            may grow or shrink.
     """
 
     def __init__(
@@ -47,12 +49,14 @@ class Guard:
         blends: Sequence[float] = (1, 0.5),
         probe: int = 64,
         allow_rescue: bool = False,
+        max_area_change: float = 2.0,
     ) -> None:
         require_count("guard.probe", probe)
         if not all(0 <= share <= 1 for share in (max_overturned, max_source_drop, *blends)):
             raise ValueError("the guard's limits and blends are shares from 0 to 1")
         self.limits = {"overturned": max_overturned, "source_drop": max_source_drop}
         self.blends, self.probe, self.allow_rescue = blends, probe, allow_rescue
+        self.max_area_change = max_area_change
         self._first: dict[str, Tensor] = {}
         self.report: dict[str, Any] | None = None
 
@@ -75,22 +79,28 @@ class Guard:
             for key, value in weights.items():
                 value.copy_(self._first[key].to(value).lerp(last[key], share))
 
-        def predictions(share: float) -> list[_Predictions]:
+        def predictions(share: float) -> dict[str, _Predictions]:
             blend(share)
-            return [_predict(net, probe[domain]) for domain in ("source", "target")]
+            return {domain: _predict(net, batches) for domain, batches in probe.items()}
 
-        old_source, old_target = predictions(0)
-        trials = []
+        old, trials = predictions(0), []
+        limits = self._limits(net, has_source="source" in old)
         for share in self.blends:
-            source, target = predictions(share)
-            signals = {
-                "overturned": _overturned(old_target, target),
-                "source_drop": _class_accuracy(old_source) - _class_accuracy(source),
-            }
+            new = predictions(share)
+            signals = {"overturned": _overturned(old["target"], new["target"])}
+            if "source_drop" in limits:
+                before, after = (_class_accuracy(own["source"]) for own in (old, new))
+                signals["source_drop"] = before - after
+            if "area_change" in limits:
+                signals["area_change"] = (
+                    _log_ratios(old["target"], new["target"]).max().exp().item()
+                )
             trials.append({"share": share, **signals})
-            failed = {name for name, limit in self.limits.items() if not signals[name] <= limit}
-            if self.allow_rescue and failed == {"overturned"}:
-                before, after = (_mismatch(old_source, t) for t in (old_target, target))
+            failed = {name for name, limit in limits.items() if not signals[name] <= limit}
+            if self.allow_rescue and "source" in old and failed == {"overturned"}:
+                before, after = (
+                    _log_ratios(old["source"], own["target"]).mean().item() for own in (old, new)
+                )
                 trials[-1]["is_rescue"] = before > _FAR and after < before / 2
             if not failed or trials[-1].get("is_rescue"):
                 kept = share
@@ -99,9 +109,15 @@ class Guard:
             kept = 0.0
             blend(kept)
         verdict = "kept" if kept == 1 else "blended" if kept else "fell_back"
-        self.report = {"verdict": verdict, "share": kept, "limits": self.limits, "trials": trials}
+        self.report = {"verdict": verdict, "share": kept, "limits": limits, "trials": trials}
         self._first = {}
         print_log(_explain(self.report), "current", logging.INFO if kept == 1 else logging.WARNING)
+
+    def _limits(self, net: Network, has_source: bool) -> dict[str, float]:
+        if has_source:
+            return self.limits
+        areas = {"area_change": self.max_area_change} if net.model.task == "segmentation" else {}
+        return {"overturned": self.limits["overturned"], **areas}
 
 
 def _changing(model: nn.Module) -> dict[str, Tensor]:
@@ -141,13 +157,13 @@ def _overturned(old: _Predictions, new: _Predictions) -> float:
     return torch.stack(shares).mean().item()
 
 
-def _mismatch(source: _Predictions, target: _Predictions) -> float:
-    """The mean absolute log-ratio between the two domains' predicted fractions of each class."""
+def _log_ratios(source: _Predictions, target: _Predictions) -> Tensor:
+    """For each class, the absolute log-ratio between the fractions that the two give it."""
     count = 1 + int(max(source.classes.max(), target.classes.max()))
     first, second = (
         p.classes.bincount(minlength=count) / len(p.classes) + _RARE for p in (source, target)
     )
-    return (first / second).log().abs().mean().item()
+    return (first / second).log().abs()
 
 
 def _class_accuracy(source: _Predictions) -> float:
@@ -162,11 +178,17 @@ def _explain(report: Mapping[str, Any]) -> str:
         "blended": f"Only {report['share']:.0%} of the adaptation is kept.",
         "fell_back": "Falling back to the weights from before the adaptation.",
     }[report["verdict"]]
-    findings = (
+    return " ".join(["Guard:", *map(_finding, report["trials"]), outcome])
+
+
+def _finding(trial: Mapping[str, Any]) -> str:
+    text = (
         f"{trial['share']:.0%} of the change overturns {trial['overturned']:.1%} of the confident "
-        f"target predictions and costs {100 * trial['source_drop']:.1f} points on the source."
-        + " It makes the target's class fractions like the source's."
-        * trial.get("is_rescue", 0)
-        for trial in report["trials"]
+        "target predictions"
     )
-    return " ".join(["Guard:", *findings, outcome])
+    if "source_drop" in trial:
+        text += f" and costs {100 * trial['source_drop']:.1f} points on the source"
+    if "area_change" in trial:
+        text += f" and changes no class's area by more than {trial['area_change']:.1f} times"
+    rescue = " It makes the target's class fractions like the source's."
+    return f"{text}.{rescue * trial.get('is_rescue', 0)}"

@@ -26,6 +26,7 @@ from mmuda.engine.optimisers import PartOptimisers, check_part_names
 from mmuda.engine.precision import autocast_type
 from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
+from mmuda.engine.whole_target import TestedTarget
 from mmuda.errors import Stopped, UserError, blame_config, some
 from mmuda.methods import Batch, Network
 from mmuda.models.heads import separate_equal_heads
@@ -93,6 +94,9 @@ class StagedLoop(BaseLoop):
         require_count("The stages' total of iterations", self.max_iters)
         super().__init__(runner, self.stages[0])
         require_model_classes(runner.model, self.stage.classes, "the source")
+        whole_target = TestedTarget(dataloader.get("target"), runner.test_pipeline, runner.model)
+        for stage in self.stages:
+            stage.method.whole_target = whole_target
         self._nets = {s.name: s.attach(runner.model, self.autocast_type) for s in self.stages}
         for stage in self.stages:
             runner.fit_to_job(stage.method)
@@ -211,7 +215,7 @@ class StagedLoop(BaseLoop):
         model, stage = self.runner.model, self.stage
         probe: dict[str, list[Batch]] = defaultdict(list)
         self.runner.logger.info("Guard: comparing the weights from before and after the stage.")
-        for domain in ("source", "target"):
+        for domain in [name for name in ("source", "target") if name in stage.streams]:
             for data in stage.probe(domain, guard.probe):
                 probe[domain] += to_batch(domain, data, model).split(self.micro_batch_size)
         guard.judge(Network(model, stage.classes, self.autocast_type), probe)

@@ -50,6 +50,8 @@ def resolve_config(
             raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
         cfg.merge_from_dict({"randomness.seed": seed})
     if pretrained is not None:
+        if "backbone" not in cfg.model:
+            raise UserError("--pretrained does not go with --model, whose weights are all given.")
         cfg.model.backbone, _ = split_off_pretrained(cfg.model.backbone)
         cfg.model.pretrained = None if str(pretrained).lower() == "none" else str(pretrained)
     if amp:

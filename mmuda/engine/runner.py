@@ -244,17 +244,19 @@ class UDARunner(Runner):
     def _input_spec(self) -> dict[str, Any] | None:
         """None if the test pipeline is absent, or has steps that only `mmuda test` can follow."""
         with suppress(UserError):
-            if (pipeline := self._preprocessing()["test_pipeline"]) is not None:
-                return InputSpec.of_run(self.network, self.cfg, pipeline).to_dict()
+            if self.test_pipeline is not None:
+                return InputSpec.of_run(self.network, self.cfg, self.test_pipeline).to_dict()
         return None
 
-    def _preprocessing(self) -> dict[str, Any]:
+    @property
+    def test_pipeline(self) -> Any:
         datasets = dataset_configs(self.cfg.get("test_dataloader"))
         pipelines = (dataset.get("pipeline") for dataset in datasets)
-        return {
-            "data_preprocessor": self.cfg.model.get("data_preprocessor"),
-            "test_pipeline": next(pipelines, self.cfg.get("test_pipeline")),
-        }
+        return next(pipelines, self.cfg.get("test_pipeline"))
+
+    def _preprocessing(self) -> dict[str, Any]:
+        preprocessor = self.cfg.model.get("data_preprocessor")
+        return {"data_preprocessor": preprocessor, "test_pipeline": self.test_pipeline}
 
 
 def _score_each_image_once(loader_cfg: dict[str, Any]) -> None:

@@ -69,7 +69,7 @@ class Stage:
             raise ValueError(f"{type(self.method).__name__} needs a class attribute `name`")
         self.guard = Guard(**guard) if guard is not None and self.method.uses_target else None
         augments = {"source": source_augment, "target": target_augment}
-        augments["labelled_target"] = source_augment
+        augments["labelled_target"] = augments["taught"] = source_augment
         if not uses_labelled_target:
             loader_cfg = {**loader_cfg, "labelled_target": None}
         self.streams, views = {}, loader_cfg.get("views")
@@ -83,9 +83,12 @@ class Stage:
             count = views and (math.ceil(views / 2) if role == "labelled_target" else views)
             self.streams[role] = RecurringStream(stream, count, self.seed) if count else stream
         self.views: int | None = views
-        if self.guard and "source" not in self.streams:
-            raise UserError(f"train_cfg.{name}.guard needs train_dataloader.source.")
-        self.classes = list(loader_cfg.get("classes") or classes_of(self.dataset))
+        if self.method.reads_indices:
+            self.streams["target"].gives_indices = True
+        named = self.dataset
+        if not ("source" in self.streams or loader_cfg.get("classes")) and loader_cfg.get("source"):
+            named = build_stream("source", loader_cfg["source"], (), self.seed).dataset
+        self.classes = list(loader_cfg.get("classes") or classes_of(named))
         labelled = self.streams.keys() - {"target"}
         require_same_classes(
             run=self.classes, **{n: classes_of(self.streams[n].dataset) for n in labelled}

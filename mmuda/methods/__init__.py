@@ -5,6 +5,7 @@ from mmuda.methods.adda import ADDA
 from mmuda.methods.advent import AdvEnt
 from mmuda.methods.afn import AFN
 from mmuda.methods.alda import ALDA
+from mmuda.methods.balanced_teacher import BalancedTeacher
 from mmuda.methods.bcdm import BCDM
 from mmuda.methods.bnm import BNM
 from mmuda.methods.cbst import CBST
@@ -13,6 +14,7 @@ from mmuda.methods.clan import CLAN
 from mmuda.methods.combined import Combined
 from mmuda.methods.dan import DAN
 from mmuda.methods.dann import DANN
+from mmuda.methods.distil import Distil
 from mmuda.methods.interface.base import Method, Terms, Update
 from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
 from mmuda.methods.interface.network import Network
@@ -28,10 +30,12 @@ from mmuda.methods.mean_teacher import MeanTeacher
 from mmuda.methods.minent import MinEnt
 from mmuda.methods.one_step import OneStep
 from mmuda.methods.self_training import SelfTraining
+from mmuda.methods.shot import SHOT
 from mmuda.methods.source_only import Oracle, SourceOnly
 from mmuda.methods.star import STAR
 from mmuda.methods.swd import SWD
 from mmuda.methods.tat import TAT
+from mmuda.methods.tent import TENT
 from mmuda.methods.three_steps import ThreeSteps
 from mmuda.methods.tpn import TPN
 
@@ -52,14 +56,18 @@ __all__ = [
     "MCC",
     "MCD",
     "MDD",
+    "SHOT",
     "STAR",
     "SWD",
     "TAT",
+    "TENT",
     "TPN",
     "AdaptSegNet",
     "AdvEnt",
+    "BalancedTeacher",
     "Batch",
     "Combined",
+    "Distil",
     "LabelledBatch",
     "MeanTeacher",
     "Method",

@@ -10,11 +10,12 @@ from mmuda.models.dinov2 import DINOv2
 from mmuda.models.discriminator import Discriminator, MapDiscriminator
 from mmuda.models.inference import predict_logits
 from mmuda.models.native_neck import NativeNeck
+from mmuda.models.own.wrappers import OwnClassifier, OwnSegmentor
 from mmuda.models.preprocessors import ImageNormaliser, SegDataPreProcessor
 from mmuda.models.protocol import Adaptable
 from mmuda.models.resnet import ResNet
 from mmuda.models.segmentor import BiDecoderSegmentor
-from mmuda.models.timm_backbone import TimmBackbone
+from mmuda.models.timm_backbone import TimmBackbone, TimmMaps
 from mmuda.models.tta import SegTTAModel
 from mmuda.models.unet_neck import UNetNeck
 
@@ -34,11 +35,14 @@ __all__ = [
     "LeNet",
     "MapDiscriminator",
     "NativeNeck",
+    "OwnClassifier",
+    "OwnSegmentor",
     "ResNet",
     "SVHNNet",
     "SegDataPreProcessor",
     "SegTTAModel",
     "TimmBackbone",
+    "TimmMaps",
     "UNetNeck",
     "predict_logits",
 ]

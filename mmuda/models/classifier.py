@@ -89,11 +89,14 @@ class Classifier(BaseModel):
 
         In the mode "predict", one dict per image: its `scores` and its share of `fields`.
         """
-        images = inputs.flatten(0, 1) if inputs.ndim == 5 else inputs
-        scores = (
-            joint_logits(self, images).softmax(1).view(len(inputs), -1, self.num_classes).mean(1)
-        )
-        if mode != "predict":
-            return scores
-        fields["scores"] = scores.cpu()
-        return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+        return class_probabilities(self, inputs, mode, fields)
+
+
+def class_probabilities(model: Any, inputs: Tensor, mode: str, fields: dict[str, Any]) -> Any:
+    """What a classifier's `forward` gives."""
+    images = inputs.flatten(0, 1) if inputs.ndim == 5 else inputs
+    scores = joint_logits(model, images).softmax(1).view(len(inputs), -1, model.num_classes).mean(1)
+    if mode != "predict":
+        return scores
+    fields["scores"] = scores.cpu()
+    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]

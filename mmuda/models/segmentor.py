@@ -1,17 +1,14 @@
 """A segmentor with one backbone and two decode heads."""
 
 import copy
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from mmengine import ConfigDict
-from mmengine.structures import PixelData
 from mmseg.models import EncoderDecoder
 from mmseg.models.decode_heads.cascade_decode_head import BaseCascadeDecodeHead
-from mmseg.structures import SegDataSample
 from mmseg.utils import add_prefix
 from torch import Tensor, nn
 
@@ -20,14 +17,12 @@ from mmuda.errors import UserError
 from mmuda.models.deeplabv2_head import DeepLabV2Head, fused_logits
 from mmuda.models.inference import joint_logits, predict_logits, windows_of
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
-from mmuda.models.rows import Rows
+from mmuda.models.segmenting import PredictsMasks
 from mmuda.registry import MODELS
-
-_MOST_LOGITS = 2**26
 
 
 @MODELS.register_module()
-class BiDecoderSegmentor(EncoderDecoder):
+class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
     """mmseg's `EncoderDecoder` with `decode_head` built twice. It predicts from z1 + z2.
 
     Args:
@@ -124,27 +119,6 @@ class BiDecoderSegmentor(EncoderDecoder):
 
     def inference(self, inputs: Tensor, batch_img_metas: list[dict]) -> Tensor:
         return predict_logits(self, inputs).whole()
-
-    def predict(self, inputs: Tensor, data_samples: Any = None) -> list[SegDataSample]:
-        """Adds `pred_sem_seg` to each sample, and `seg_logits` unless they would exceed 256 MB."""
-        samples = data_samples or [SegDataSample() for _ in inputs]
-        for image, sample in zip(inputs, samples, strict=True):
-            logits = self.sample_logits(image, sample)
-            if math.prod(logits.shape) <= _MOST_LOGITS:
-                whole = torch.cat([*logits.strips()], 2)
-                sample.seg_logits, logits = PixelData(data=whole[0]), Rows.of(whole)
-            sample.pred_sem_seg = PixelData(data=logits.best_classes())
-        return samples
-
-    def sample_logits(self, image: Tensor, sample: SegDataSample) -> Rows:
-        """With the pipeline's padding, flip and resizing undone."""
-        meta, (height, width) = sample.metainfo, image.shape[1:]
-        _, right, _, bottom = meta.get("img_padding_size") or meta.get("padding_size", [0] * 4)
-        logits = predict_logits(self, image[None]).cropped(height - bottom, width - right)
-        if meta.get("flip"):
-            is_mirrored = meta["flip_direction"] == "horizontal"
-            logits = logits.mirrored() if is_mirrored else Rows.of(logits.whole().flip(2))
-        return logits.resized(meta.get("ori_shape", logits.shape[2:]), self.align_corners)
 
     def _decode_head_forward_train(self, inputs: Sequence[Tensor], data_samples: Any) -> dict:
         """Lets mmseg's own loop train both heads; ours asks the method for the losses."""

@@ -1,7 +1,7 @@
-"""Any of timm's networks as a classifier's backbone."""
+"""Any of timm's networks as a backbone."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from torch import Tensor, nn
 
@@ -29,3 +29,29 @@ class TimmBackbone(nn.Module):
         classifier = self.net.pretrained_cfg["classifier"]
         layers = [classifier] if isinstance(classifier, str) else classifier
         return {f"net.{k}": v for k, v in weights.items() if k.rpartition(".")[0] not in layers}
+
+
+@MODELS.register_module()
+class TimmMaps(nn.Module):
+    """Gives the image and then the feature maps of `out_indices`, as `UNetNeck` needs them.
+
+    BatchNorm keeps its pretrained statistics, which a few small crops would estimate poorly.
+    """
+
+    def __init__(self, model_name: str, out_indices: Sequence[int], in_channels: int = 3) -> None:
+        import timm
+
+        super().__init__()
+        self.net: Any = timm.create_model(model_name, in_chans=in_channels)
+        self.out_indices = list(out_indices)
+        self.net.prune_intermediate_layers(self.out_indices)
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        wanted = dict(indices=self.out_indices, intermediates_only=True, stop_early=True)
+        return images, *self.net.forward_intermediates(images, **wanted)
+
+    def select_weights(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {f"net.{key}": weights[key] for key in self.net.state_dict() if key in weights}

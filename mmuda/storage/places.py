@@ -63,8 +63,8 @@ def with_places(config: Mapping[str, Any], places: Places) -> dict[str, Any]:
     sets = {role: list(dataset_configs(streams.get(role))) for role in ("source", "target")}
     if not all(dataset["type"] in OWN_FOLDERS for role in sets for dataset in sets[role]):
         raise UserError("This run is of a benchmark. Say where its data is with --data-root.")
-    task = "segmentation" if sets["source"][0]["type"] == "MaskFolders" else "classification"
-    first = sets["source"][0]
+    first = (sets["source"] or sets["target"])[0]
+    task = "segmentation" if first["type"] == "MaskFolders" else "classification"
     if "source_masks" in places and first.get("classes_from") == first.get("masks"):
         places = {"classes": places["source_masks"], **places}  # A COCO file gave the classes.
     for role, datasets in sets.items():
@@ -74,6 +74,8 @@ def with_places(config: Mapping[str, Any], places: Places) -> dict[str, Any]:
                 raise UserError(f"The run has {len(datasets)} of {flag}. Give each, in its order.")
         for index, dataset in enumerate(datasets):
             _move(dataset, places, role, index, task)
+    for index, dataset in enumerate(dataset_configs(streams.get("taught"))):
+        _move(dataset, places, "target", index, task)
     if labelled := list(dataset_configs(streams.get("labelled_target"))):
         _move_labels(labelled, places, task)
     if "val" in places:
@@ -121,7 +123,7 @@ def _move(dataset: dict[str, Any], places: Places, role: str, index: int, task: 
 
 
 def _use_val(config: dict[str, Any], source: dict, target: dict, places: Places, task: str) -> None:
-    """Labels are read by the source's rules, and images by the target's."""
+    """Labels are read by the rules of `source`, and images by those of `target`."""
     if task == "segmentation" and "val_masks" not in places:
         raise UserError("Give --val and --val-masks together.")
     stored: dict[str, Any] = next(dataset_configs(config.get("test_dataloader")), {})

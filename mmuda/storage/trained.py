@@ -45,7 +45,7 @@ class Trained:
         init_default_scope("mmuda")
         silence_stock_warnings()
         cfg = self.stored("model")
-        if "cache_mb" in cfg.backbone and not cached:
+        if "cache_mb" in cfg.get("backbone", ()) and not cached:
             cfg.backbone.cache_mb = 0
         with blame_config(f"model` of {self.path}; import your own modules first. `model"):
             model = MODELS.build(cfg)

@@ -35,12 +35,16 @@ class Looks:
     @torch.no_grad()
     def of(cls, trained: Trained, infos: Sequence[Any]) -> Self:
         features, images, prepare = [], [], Preparation(trained.input_spec).to(trained.device)
+        backbone = getattr(trained.model, "backbone", None)  # A user's own network has none.
+        size = (backbone is None and trained.input_spec.size) or (_SIDE, _SIDE)
         for info in tracked(infos, "Looking at the images"):
             image = read_sample(info)[0]
             images.append(thumbnail(image))
             pixels = torch.tensor(image, device=trained.device).permute(2, 0, 1)[None].float()
-            pixels = F.interpolate(pixels, (_SIDE, _SIDE), mode="bilinear", antialias=True)
-            maps = trained.model.backbone(prepare.normalised(pixels))
+            pixels = F.interpolate(pixels, size, mode="bilinear", antialias=True)
+            maps = (trained.model.extract_feat if backbone is None else backbone)(
+                prepare.normalised(pixels)
+            )
             last = (maps if torch.is_tensor(maps) else maps[-1])[0]
             features.append(last.reshape(len(last), -1).mean(1).cpu().numpy())
         return cls(normalize(np.stack(features)), np.stack(images))

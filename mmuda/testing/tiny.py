@@ -9,6 +9,7 @@ from mmuda import engine
 from mmuda.datasets import demo_scenes
 from mmuda.datasets.configs import dataset_configs
 from mmuda.engine.config import LOADERS
+from mmuda.registry import METHODS
 
 ITERS = 4
 
@@ -29,6 +30,8 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
         (scenes / "hazy").rename(scenes / "webcam")
         for dataset in (d for key in LOADERS for d in dataset_configs(cfg[key])):
             dataset.update(type="ClassFolders", folder=demo_scenes.FOLDER)
+    if not METHODS.build(method).uses_source:  # Such methods train the normalisation.
+        cfg.model.backbone.norm_cfg = dict(type="BN")
     cfg.update(data_root=str(data_root), val_dataloader=None, log_level="ERROR")
     cfg.optim_wrapper = dict(optimizer=dict(type="Adam", lr=1e-3))
     stage = dict(method=method, iters=ITERS, batch_size=4)

@@ -1,5 +1,6 @@
 """Weak-to-strong self-training (FixMatch; Sohn et al. 2020, https://arxiv.org/abs/2001.07685)."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -21,20 +22,26 @@ class WeakToStrong(AddOn):
 
     Args:
         iou_weight: of a soft IoU loss beside the cross-entropy, which keeps small classes alive.
+        repeatable: on a CPU, always vary an image in the same way, so that its features are cached.
     """
 
     tasks = ("segmentation",)
     needs_labels = True
     new_images = 1
 
-    def __init__(self, weight: float = 1.0, iou_weight: float = 0.25) -> None:
+    def __init__(
+        self, weight: float = 1.0, iou_weight: float = 0.25, repeatable: bool = True
+    ) -> None:
         super().__init__(weight)
-        self.iou_weight = float(iou_weight)
+        self.iou_weight, self.repeatable = float(iou_weight), repeatable
 
     def view(self, net: Network, source: LabelledBatch, target: WeightedBatch) -> Batch:
+        return self.varied(net, target)
+
+    def varied(self, net: Network, target: WeightedBatch) -> WeightedBatch:
         varied = []
         for image in target.images:
-            with alike_for(image):
+            with alike_for(image) if self.repeatable else nullcontext():
                 varied.append(net.from_pixels(vary_intensity(net.to_pixels(image))))
         valid, labels = target.valid, target.labels
         labels = labels if valid is None else torch.where(valid, labels, IGNORE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from torch import Tensor, nn
 
@@ -12,6 +12,14 @@ from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
 
 Terms = dict[str, Term]
+
+
+class WholeTarget(Protocol):
+    """Every target image in its order, prepared as for testing. Each rank gets all of them."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self) -> Iterator[Batch]: ...
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Method(nn.Module):
     tasks: ClassVar[tuple[str, ...]] = ("segmentation", "classification")
     uses_source: ClassVar[bool] = True  # if not, a run needs no labelled images
     uses_target: ClassVar[bool] = True  # if not, the target's training images are never opened
+    reads_indices: ClassVar[bool] = False  # if so, the target's batches have `indices`
+    whole_target: WholeTarget  # The loop sets it before `build`.
     # What a run must provide: "distinct_heads", "equal_crops" of both domains, a "bn_bottleneck".
     needs: frozenset[str] = frozenset()
 

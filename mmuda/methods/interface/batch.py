@@ -12,6 +12,7 @@ class Batch:
 
     images: Tensor
     valid: Tensor | None = None  # N×H×W, False on padding; None when there is none
+    indices: Tensor | None = None  # each image's place in its data set, for `Method.reads_indices`
 
     def __len__(self) -> int:
         return len(self.images)

@@ -116,17 +116,21 @@ class Network:
         finally:
             heads.train(training)
 
-    @contextmanager
-    def without_dropout(self) -> Iterator[None]:
+    def without_dropout(self) -> AbstractContextManager:
         """Inside it, BN alone stays in training mode."""
-        paused = [m for m in self.model.modules() if m.training and not isinstance(m, _BatchNorm)]
-        for module in paused:
-            module.training = False
+        return self.in_modes(lambda module: module.training and isinstance(module, _BatchNorm))
+
+    @contextmanager
+    def in_modes(self, trains: Callable[[nn.Module], bool]) -> Iterator[None]:
+        """Inside it, the modules for which `trains` holds are in training mode, and no other."""
+        usual = {module: module.training for module in self.model.modules()}
+        for module in usual:
+            module.training = trains(module)
         try:
             yield
         finally:
-            for module in paused:
-                module.training = True
+            for module, training in usual.items():
+                module.training = training
 
     @contextmanager
     def recording(self) -> Iterator[dict[Batch, Output]]:

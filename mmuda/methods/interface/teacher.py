@@ -24,6 +24,7 @@ class Teacher(Shadow):
         keeps_areas: shift each class's logit so that, over the batches, the labels give the class
             as many pixels as the starting weights would. Self-training can then move a class to
             other pixels, but cannot make it swell or wither.
+        live_norms: as for `Shadow`.
     """
 
     shifts: Tensor
@@ -36,14 +37,15 @@ class Teacher(Shadow):
         threshold: float = 0.968,
         margins: tuple[float, float] = (0, 0),
         keeps_areas: bool = False,
+        live_norms: bool = True,
     ) -> None:
-        super().__init__(net, live_norms=True)
+        super().__init__(net, live_norms)
         require_choice("weighting", weighting, "share", "confidence")
         if not all(0 <= share <= 1 for share in (decay, threshold, *margins)):
             raise ValueError("the teacher's decay, threshold and margins are shares from 0 to 1")
         self.decay, self.weighting = decay, weighting
         self.threshold, self.margins = threshold, margins
-        self.first = Shadow(net, live_norms=True) if keeps_areas else None
+        self.first = Shadow(net, live_norms) if keeps_areas else None
         if keeps_areas:
             self.register_buffer("shifts", torch.zeros(len(net.classes)))
 

@@ -1,0 +1,1 @@
+"""A user's own PyTorch network, as the training loop can use it."""

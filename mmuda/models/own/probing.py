@@ -1,0 +1,90 @@
+"""What a user's network takes and gives, found by running it on noise."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmuda.errors import UserError, some
+from mmuda.models.own.outputs import are_probabilities, scores_in, tensors_of
+
+_LAYERS = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
+_MULTIPLES = (1, 8, 16, 32, 64)
+
+
+def bands_of(network: nn.Module) -> int:
+    first = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
+    return first.in_channels if first else 3
+
+
+def probe(network: nn.Module, classes: int, shape: tuple[int, int, int]) -> dict[str, Any]:
+    """The `type`, `outputs`, `head` and `gives_probabilities` of the model that wraps it.
+
+    Args:
+        shape: the bands, height and width of an image that the network takes.
+    """
+    called: list[tuple[str, Tensor]] = []
+    hooks = [
+        layer.register_forward_hook(lambda _, __, output, name=name: called.append((name, output)))
+        for name, layer in network.named_modules()
+        if isinstance(layer, _LAYERS)
+    ]
+    with torch.enable_grad():
+        try:
+            output = network.eval()(_noise(shape).requires_grad_())
+        except Exception as error:  # Other people's code can raise anything.
+            reason = str(error).strip().partition("\n")[0][:300]
+            raise UserError(
+                f"--model fails on images of {shape[2]}×{shape[1]} with {shape[0]} bands: {reason}"
+                "\nIf it takes one size only, give that as --size."
+            ) from error
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if (scores := scores_in(output, classes)) is None:
+            shapes = some(list(tensor.shape[1:]) for tensor in tensors_of(output)) or "nothing"
+            raise UserError(
+                f"For an image, --model gives {shapes}, and --classes lists {classes}. List the "
+                "model's classes in its order; one sigmoid channel is a background and a class."
+            )
+        is_squashed, head = are_probabilities(scores), _last_layer(scores, called)
+    segments = scores.ndim == 4 and scores.shape[2:] != (1, 1)
+    kind = "OwnSegmentor" if segments else "OwnClassifier"
+    return dict(type=kind, outputs=scores.shape[1], head=head, gives_probabilities=is_squashed)
+
+
+@torch.no_grad()
+def least_multiple(network: nn.Module, classes: int, bands: int) -> int | None:
+    """What a segmentor needs each side to be a multiple of, or None if it takes one size only."""
+
+    def output_size(side: int) -> int | None:
+        try:
+            scores = scores_in(network(_noise((bands, side, side))), classes)
+        except Exception:  # Each library refuses a size in its own way.
+            return None
+        return None if scores is None else scores.shape[3]
+
+    keeps_size = output_size(64) == 64
+    for multiple in _MULTIPLES:
+        side = multiple * ((64 // multiple + 1) | 1)  # an odd number of them
+        if (size := output_size(side)) and (size == side or not keeps_size):
+            return multiple
+    return None
+
+
+def _last_layer(scores: Tensor, called: list[tuple[str, Tensor]]) -> str:
+    if scores.requires_grad:
+        for name, output in reversed(called):
+            gradients = torch.autograd.grad(
+                scores.sum(), output, retain_graph=True, allow_unused=True
+            )
+            if gradients[0] is not None:
+                return name
+    raise UserError(
+        "The scores of --model do not come from a convolution or a linear layer that can be "
+        "trained. Return logits, with no threshold, argmax or no_grad."
+    )
+
+
+def _noise(shape: tuple[int, int, int]) -> Tensor:
+    return torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
