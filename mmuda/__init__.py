@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mmuda.deploying import export, load, predict
     from mmuda.engine import fetch, test, train
     from mmuda.evaluation.folders import score
+    from mmuda.reproducing import reproduce
     from mmuda.suggesting import suggest
     from mmuda.sweeping import sweep
 
@@ -33,6 +34,7 @@ __all__ = [
     "load",
     "predict",
     "report",
+    "reproduce",
     "score",
     "suggest",
     "sweep",
@@ -46,6 +48,7 @@ _HOMES = {
     "deploying": ("export", "load", "predict"),
     "engine": ("fetch", "test", "train"),
     "evaluation.folders": ("score",),
+    "reproducing": ("reproduce",),
     "suggesting": ("suggest",),
     "sweeping": ("sweep",),
 }

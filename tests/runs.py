@@ -48,7 +48,8 @@ def shrunk(name):
             cfg.model.decode_head.in_channels = 8 * 2 ** cfg.model.backbone.out_indices[-1]
     if cfg.model.backbone.type == "MixVisionTransformer":
         cfg.model.backbone.update(embed_dims=8, num_layers=[1] * 4)
-        cfg.model.decode_head.update(in_channels=[8, 16, 40, 64], channels=8)
+        for head in ("decode_head", "attention_head"):
+            cfg.model.get(head, {}).update(in_channels=[8, 16, 40, 64], channels=8)
     if cfg.model.backbone.type == "DINOv2":
         trained = min(cfg.model.backbone.get("trained_blocks", 0), 1)
         cfg.model.backbone.update(width=64, depth=1, trained_blocks=trained)
@@ -58,6 +59,8 @@ def shrunk(name):
     _shrink_images(cfg)
     for stage in stage_configs(cfg.train_cfg).values():
         stage.batch_size = 2
+        if stage.method.type == "ICAN":
+            stage.method.hidden = (8, 8)
         stage.get("guard", {}).update(probe=2)
     return cfg
 

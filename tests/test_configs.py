@@ -17,8 +17,11 @@ from mmuda.registry import METHODS, MODELS, SCHEDULES
 
 CONFIGS = shipped_configs()
 PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full)?", n)]
-COMBINED = [n for n in CONFIGS if re.match("fda|dacs|daformer|mic|default", n)]
-RIVALS = [n for n in CONFIGS if n not in COMBINED and not re.match("source_|oracle|bcdm|alda", n)]
+EQUAL = [n for n in CONFIGS if not n.endswith("_paper")]  # The others are their authors' recipes.
+COMBINED = [n for n in EQUAL if re.match("fda|dacs|daformer|mic|default", n)]
+RIVALS = [
+    n for n in EQUAL if n not in COMBINED and not re.match("source_|oracle|bcdm|alda|hrda", n)
+]
 # These differ from a config that is trained only in their baseline, which is trained too.
 REPEATS = [n for n in RIVALS if re.search("_r50_(?!amazon)|_r18_amazon", n)]
 
@@ -96,14 +99,17 @@ def test_the_baseline_differs_only_in_its_method(name):
     if not name.startswith("alda") and f"{twin}_bcdm-recipe" in CONFIGS:
         twin += "_bcdm-recipe"
     baseline = load_config(twin).to_dict()
-    if name.startswith("adda_lenet"):  # as its README says
-        baseline["train_cfg"]["stage2"]["lr_mult"] /= 10
+    if name.startswith("adda"):  # These two differ as their READMEs say.
+        stage = baseline["train_cfg"]["stage2"]
+        stage["lr_mult"] = stage.get("lr_mult", 1) / 10
+    if name.startswith("afn"):
+        baseline["model"]["bottleneck"] = dict(type="AFNBottleneck", out_channels=1000)
     for cfg in (adapted, baseline):
         parts = cfg["optim_wrapper"].pop("parts", {})
         cfg["parts"] = [parts.get("backbone"), parts.get("heads")]
-        if name.endswith("multi-level"):
+        if name.endswith("multi-level") or name.startswith("can"):
             cfg["model"]["backbone"]["out_indices"] = cfg["model"]["backbone"]["out_indices"][-1]
-        if re.match("(adda|tat)_r50", name):  # they need a first stage
+        if re.match("(adda|tat|cbst)_r50", name):  # they need a first stage
             cfg["iters"] = sum(cfg["train_cfg"][s].pop("iters") for s in ("stage1", "stage2"))
     ours, theirs = (cfg["train_cfg"]["stage2"].pop("method") for cfg in (adapted, baseline))
     assert {key: adapted[key] for key in baseline} == baseline

@@ -20,7 +20,9 @@ from mmuda.registry import METHODS
 from mmuda.testing import check_method, check_ranks
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN")}
+NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN", "STAROnCLAN")}
+NARROW |= {name: dict(hidden=(8, 8)) for name in ("CAN", "ICAN")}
+NARROW["HRDA"] = dict(addons=dict(mix=dict(type="ClassMix"), distance=dict(type="FeatureDistance")))
 NARROW |= {name: dict(hidden=8) for name in ("DANN", "CDAN", "ADDA", "JADA", "MDD")}
 NARROW |= {name: dict(k=2) for name in ("MCD", "SWD", "STAR")}
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]

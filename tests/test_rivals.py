@@ -105,6 +105,10 @@ def afn(fs, ft, ps, pt, progress):
     return -0.05 * 2 * (fs.norm(dim=1).mean() + ft.norm(dim=1).mean())
 
 
+def afn_with_entropy(fs, ft, ps, pt, progress):
+    return afn(fs, ft, ps, pt, progress) + 0.1 * entropy(pt).mean()
+
+
 def tpn(fs, ft, ps, pt, progress):
     f, n = torch.cat([fs, ft]), len(fs)
 
@@ -229,10 +233,10 @@ def cdd(p1, p2):
 
 
 def swd(p1, p2):
-    axes = torch.randn(128, CLASSES, dtype=torch.float64)
+    axes = torch.randn(256, CLASSES, dtype=torch.float64)
     axes /= axes.norm(dim=1, keepdim=True)
     first, second = (p.movedim(1, -1).reshape(-1, CLASSES) @ axes.T for p in (p1, p2))
-    return F.mse_loss(first.sort(0).values, second.sort(0).values)
+    return F.l1_loss(first.sort(0).values, second.sort(0).values)
 
 
 def two_draws(s, f):
@@ -286,15 +290,19 @@ def self_information(p):
     return -p * p.log2() / math.log2(CLASSES)
 
 
-def clan(s, progress):
-    zs, zt = (logits(s, features(s, images)) for images in (s.source, s.target))
+def clan(s, progress, heads=logits):
+    zs, zt = (heads(s, features(s, images)) for images in (s.source, s.target))
     ds, dt = (enlarged(s.method.discriminator(sum(z).softmax(1)), True)[:, 0] for z in (zs, zt))
     p1, p2 = (z.softmax(1) for z in zt)
     w = 0.4 + 40 * (1 - (p1 * p2).sum(1) / p1.norm(dim=1) / p2.norm(dim=1)) if progress else 1
     a, b = (torch.nn.utils.parameters_to_vector(head.parameters()) for head in s.model.heads)
-    fading = 0.5 * (w * bce(dt, 1, "none")).mean() + 0.02 * (1 + a @ b / a.norm() / b.norm())
+    fading = 0.5 * (w * bce(dt, 1, "none")).mean()
+    fading += 0.02 * (1 + a @ b / a.norm() / b.norm()) if heads is logits else 0
     loss = supervised(s, zs) + (1 - progress) * fading
-    s.descend(backbone=loss, heads=loss, discriminator=bce(ds, 1) + (w * bce(dt, 0, "none")).mean())
+    telling = bce(ds, 1) + (w * bce(dt, 0, "none")).mean()
+    s.descend(**dict.fromkeys(s.parts, loss) | {"discriminator": telling})
+    if heads is two_draws:
+        s.model.heads[1].load_state_dict(s.model.heads[0].state_dict())
 
 
 def cbst(s, progress):
@@ -308,7 +316,9 @@ def cbst(s, progress):
             ranked = confidence[classes == c].sort(descending=True).values
             nats = -math.log(1 - ranked[math.ceil(0.2 * len(ranked)) - 1].item())
             thresholds.append(1 - math.exp(-math.floor(64 * nats) / 64))
-        thresholds = torch.tensor(thresholds, dtype=torch.float64)[:, None, None]
+        thresholds = torch.tensor(thresholds, dtype=torch.float64).view(
+            -1, *[1] * (classes.ndim - 1)
+        )
         ratios, labels = (predicted(s, f, s.start) / thresholds).max(1)
         assert (ratios >= 1).any()
         labels = labels.masked_fill(ratios < 1, 255)
@@ -326,6 +336,7 @@ EITHER_TASK = [
     (dict(type="MCD"), partial(three_steps, apart=l1)),
     (dict(type="SWD"), partial(three_steps, apart=swd)),
     (dict(type="STAR"), star(l1)),
+    (dict(type="CBST", rounds=2), cbst),
 ]
 CLASSIFICATION = [
     (dict(type="DAN"), added(dan)),
@@ -333,6 +344,7 @@ CLASSIFICATION = [
     (dict(type="BNM"), added(bnm)),
     (dict(type="MCC"), added(mcc)),
     (dict(type="AFN"), added(afn)),
+    (dict(type="AFN", entropy_weight=2), added(afn_with_entropy)),
     (dict(type="TPN", weight=1), added(tpn)),
     (dict(type="SelfTraining", threshold=0.5), added(self_training)),
     (
@@ -358,7 +370,7 @@ SEGMENTATION = [
     (dict(type="AdaptSegNet", multi_level=True, **MAPS), partial(output_space, to_map=torch.clone)),
     (dict(type="AdvEnt", multi_level=True, **MAPS), partial(output_space, to_map=self_information)),
     (dict(type="CLAN", **MAPS), clan),
-    (dict(type="CBST", rounds=2), cbst),
+    (dict(type="STAROnCLAN", **MAPS), partial(clan, heads=two_draws)),
 ]
 CASES = [
     pytest.param(task, method, iteration, id=f"{task} {' '.join(map(str, method.values()))}")

@@ -1,2 +1,1 @@
-_base_ = "../source_only/source_only_lenet_usps-to-mnist_bcdm-recipe.py"
-train_cfg = dict(stage2=dict(method=dict(type="AFN")))
+_base_ = "afn_lenet_usps-to-mnist_afn-bottleneck.py"

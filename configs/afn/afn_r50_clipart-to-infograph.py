@@ -1,2 +1,3 @@
 _base_ = "../source_only/source_only_r50_clipart-to-infograph_bcdm-recipe.py"
-train_cfg = dict(stage2=dict(method=dict(type="AFN")))
+model = dict(bottleneck=dict(_delete_=True, type="AFNBottleneck", out_channels=1000))
+train_cfg = dict(stage2=dict(method=dict(type="AFN", weight=0.1)))

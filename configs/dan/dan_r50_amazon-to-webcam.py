@@ -1,2 +1,2 @@
 _base_ = "../source_only/source_only_r50_amazon-to-webcam_bcdm-recipe.py"
-train_cfg = dict(stage2=dict(method=dict(type="DAN")))
+train_cfg = dict(stage2=dict(method=dict(type="DAN", weight=2)))

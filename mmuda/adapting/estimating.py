@@ -25,7 +25,7 @@ _JUDGED = 300  # a segmentor's verdict looks at about so many training images' w
 def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile, with_baseline: bool) -> float:
     """A rough figure, which leaves out reading the files."""
     size = plan.views.crop or plan.views.size or ()
-    per_cost, per_new_image = _timed(cfg, (profile.channels, *size))
+    per_cost, per_new_image = time_network(cfg, (profile.channels, *size))
     images = {role: len(domain.sizes) for role, domain in profile.domains.items()}
     stages = [stage for stage in stage_configs(cfg.train_cfg).values() if stage.iters]
     seconds = drawn = 0.0
@@ -44,7 +44,7 @@ def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile, with_baselin
     return (seconds + distinct * per_new_image) / 60
 
 
-def _timed(cfg: Config, shape: tuple[int, ...]) -> tuple[float, float]:
+def time_network(cfg: Config, shape: tuple[int, ...]) -> tuple[float, float]:
     """Seconds for a unit of `Method.cost`, and for a frozen backbone to see a new image."""
     silence_stock_warnings()
     with blame_config("model"):

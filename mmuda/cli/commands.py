@@ -145,6 +145,14 @@ def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
     return 1 if outcome.failures else 0
 
 
+def reproduce(**options: Any) -> int:
+    from mmuda import reproducing
+
+    outcome = reproducing.reproduce(**_runner_options(**options))
+    print(f"\n{outcome.text}")
+    return 1 if outcome.failures else 0
+
+
 def _runner_options(
     cfg_options: _Pairs, local_rank: int | None = None, **options: Any
 ) -> dict[str, Any]:

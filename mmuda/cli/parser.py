@@ -45,6 +45,7 @@ def build_parser() -> ArgumentParser:
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
     _add_score(command(commands.score, "IoU and Dice of a folder of predicted masks"))
     _add_sweep(command(commands.sweep, "run configs over pairs, seeds and a grid, into one table"))
+    _add_reproduce(command(commands.reproduce, "run a table of the BCDM or ALDA paper"))
     _add_fetch(command(commands.fetch, "cache a config's pretrained weights, for offline nodes"))
     return parser
 
@@ -75,8 +76,7 @@ def _add_train(parser: ArgumentParser) -> None:
 def _add_sweep(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("configs", nargs="+", metavar="CONFIG", help="config files, or names of those of mmuda")
-    add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="S", help="default: 0 1 2")
-    add("--work-dir", default="work_dirs/sweep", metavar="DIR", help="default: %(default)s")
+    _add_many_runs(parser, "work_dirs/sweep")
     add("--pairs", nargs="+", default=[], metavar="SOURCE-to-TARGET", help="or `all`")
     add(
         "--grid",
@@ -87,13 +87,49 @@ def _add_sweep(parser: ArgumentParser) -> None:
         metavar="KEY=A,B",
         help="run each of these values of a config key",
     )
-    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every N-th run, from I")
     add("--oracle-best", action="store_true", help="add the best score seen during each run")
-    add("--table-only", action="store_true", help="run nothing; tabulate what is done")
     add_select(parser, "among the runs of each pair and seed")
     add_data_and_options(parser)
     add_budget(parser)
     add_device(parser)
+
+
+def _add_reproduce(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "table",
+        nargs="?",
+        metavar="TABLE",
+        help="bcdm-1 to bcdm-5, or alda-1 to alda-5; none lists them",
+    )
+    add(
+        "--dry-run", action="store_true", help="list the runs and estimate their time, with no data"
+    )
+    add(
+        "--methods", nargs="+", default=[], metavar="M", help="run only these rows, as in dann bcdm"
+    )
+    add("--pairs", nargs="+", default=[], metavar="SOURCE-to-TARGET", help="run only these columns")
+    _add_many_runs(parser, "work_dirs/tables")
+    add_data_and_options(parser)
+    add_budget(parser)
+    add("--device", nargs="+", metavar="D", help="cpu or cuda:N; several share the runs")
+    add(
+        "--slurm",
+        nargs="?",
+        const="",
+        metavar="OPTIONS",
+        help="submit a job array, as in --slurm='--partition=gpu --time=24:00:00'",
+    )
+
+
+def _add_many_runs(parser: ArgumentParser, work_dir: str) -> None:
+    add = parser.add_argument
+    add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="S", help="default: 0 1 2")
+    add("--work-dir", default=work_dir, metavar="DIR", help="for the runs; default: %(default)s")
+    add("--shard", type=_shard, default=(0, 1), metavar="I/N", help="run every N-th run, from I")
+    add(
+        "--table-only", action="store_true", help="run nothing, and write the table of what is done"
+    )
 
 
 def _add_test(parser: ArgumentParser) -> None:

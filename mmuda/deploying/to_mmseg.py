@@ -26,6 +26,8 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     if trained.task != "segmentation":
         raise _no_equivalent("mmsegmentation has no classifiers")
     ours, spec = trained.stored("model"), trained.input_spec
+    if "attention_head" in ours:
+        raise _no_equivalent("mmsegmentation does not fuse two scales")
     if "decode_head" not in ours:
         raise _no_equivalent(
             "it is your own PyTorch network, for which there is --format state_dict"
@@ -82,15 +84,22 @@ def _stock(cfg: dict) -> dict:
     return cfg
 
 
-def _one_head(heads: tuple[Any, Any], cfg: dict) -> tuple[dict, _Weights]:
+def _one_head(heads: tuple[Any, ...], cfg: dict) -> tuple[dict, _Weights]:
     """The config and weights of a head whose logits are the sum of the two heads'."""
-    first, second = (head.state_dict() for head in heads)
+    first = heads[0].state_dict()
+    second = heads[1].state_dict() if len(heads) > 1 else _adding_nothing(first, heads[0])
     if isinstance(heads[0], DeepLabV2Head):
         return _as_aspp(heads[0], {key: first[key] + second[key] for key in first}, cfg)
     cfg, last = _stock(cfg), ("conv_seg.weight", "conv_seg.bias")
     if not all(torch.equal(first[key], second[key]) for key in first if key not in last):
         raise _no_equivalent(f"its two {cfg['type']}s differ, and are not linear")
     return cfg, first | {key: first[key] + second[key] for key in last}
+
+
+def _adding_nothing(weights: _Weights, head: Any) -> _Weights:
+    """The weights of a second head whose logits are 0."""
+    last = ("branches." if isinstance(head, DeepLabV2Head) else "conv_seg.",)
+    return {key: 0 * value if key.startswith(last) else value for key, value in weights.items()}
 
 
 def _as_aspp(head: Any, summed: _Weights, cfg: dict) -> tuple[dict, _Weights]:

@@ -167,7 +167,8 @@ class StagedLoop(BaseLoop):
         if state.get("scaler"):
             self.scaler.load_state_dict(state["scaler"])
         for name, guard in self.guards.items():
-            guard.load_state_dict(state["guards"][name])
+            if name in state["guards"]:  # A first stage that runs share knows of no later guard.
+                guard.load_state_dict(state["guards"][name])
         self.history = dict(state["history"])
         self._started -= state["seconds"]
 

@@ -11,7 +11,11 @@ def l1_discrepancy(logits1: Tensor, logits2: Tensor) -> Tensor:
 
 
 def sliced_wasserstein(
-    logits1: Tensor, logits2: Tensor, valid: Tensor | None = None, directions: int = 128
+    logits1: Tensor,
+    logits2: Tensor,
+    valid: Tensor | None = None,
+    directions: int = 128,
+    squared: bool = True,
 ) -> Tensor:
     """One number, between the two sets of predictions, along fresh random directions."""
     axes = F.normalize(logits1.new_empty(directions, logits1.shape[1]).normal_(), dim=1)
@@ -19,4 +23,4 @@ def sliced_wasserstein(
     if valid is not None:
         both = both * valid.unsqueeze(1)
     first, second = (axes @ both.movedim(2, 1).flatten(2)).sort(2).values
-    return (first - second).square().mean()
+    return (first - second).square().mean() if squared else (first - second).abs().mean()

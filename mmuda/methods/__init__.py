@@ -8,6 +8,7 @@ from mmuda.methods.alda import ALDA
 from mmuda.methods.balanced_teacher import BalancedTeacher
 from mmuda.methods.bcdm import BCDM
 from mmuda.methods.bnm import BNM
+from mmuda.methods.can import CAN, ICAN
 from mmuda.methods.cbst import CBST
 from mmuda.methods.cdan import CDAN
 from mmuda.methods.clan import CLAN
@@ -15,6 +16,7 @@ from mmuda.methods.combined import Combined
 from mmuda.methods.dan import DAN
 from mmuda.methods.dann import DANN
 from mmuda.methods.distil import Distil
+from mmuda.methods.hrda import HRDA, TwoScaleSourceOnly
 from mmuda.methods.interface.base import Method, Terms, Update
 from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
 from mmuda.methods.interface.network import Network
@@ -32,7 +34,7 @@ from mmuda.methods.one_step import OneStep
 from mmuda.methods.self_training import SelfTraining
 from mmuda.methods.shot import SHOT
 from mmuda.methods.source_only import Oracle, SourceOnly
-from mmuda.methods.star import STAR
+from mmuda.methods.star import STAR, STAROnCLAN
 from mmuda.methods.swd import SWD
 from mmuda.methods.tat import TAT
 from mmuda.methods.tent import TENT
@@ -45,11 +47,14 @@ __all__ = [
     "ALDA",
     "BCDM",
     "BNM",
+    "CAN",
     "CBST",
     "CDAN",
     "CLAN",
     "DAN",
     "DANN",
+    "HRDA",
+    "ICAN",
     "JADA",
     "JAN",
     "MADA",
@@ -76,11 +81,13 @@ __all__ = [
     "OneStep",
     "Oracle",
     "Output",
+    "STAROnCLAN",
     "SelfTraining",
     "SourceOnly",
     "Tally",
     "Terms",
     "ThreeSteps",
+    "TwoScaleSourceOnly",
     "Update",
     "WeightedBatch",
 ]

@@ -83,4 +83,4 @@ class CLAN(SourceOnly):
                 "is_target": Term.mean_of(telling, batch.valid),
             }
 
-        yield Update(self.name, ("backbone", "heads", "discriminator"), source, target)
+        yield Update(self.name, ("backbone", "heads", *self.own_parts()), source, target)

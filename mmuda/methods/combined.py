@@ -95,7 +95,7 @@ class Combined(Method):
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         updates = self.host.updates(net, progress)
         first = next(updates)
-        losses = {key: partial(self._view_loss, net, key) for key in self._viewed}
+        losses = {key: partial(self.view_loss, net, key) for key in self._viewed}
         yield replace(
             first,
             source=first.source and partial(self._with_source_terms, net, first.source),
@@ -104,7 +104,7 @@ class Combined(Method):
         )
         yield from updates
 
-    def _view_loss(self, net: Network, key: str, view: Batch) -> Terms:
+    def view_loss(self, net: Network, key: str, view: Batch) -> Terms:
         """Weighted as the host's source loss is, which may be a sum or a mean over the heads."""
         weight = getattr(self.host, "source_weight", 1.0)
         return {key: weight * self._addons[key].loss(net.forward(view), view)}

@@ -24,6 +24,7 @@ class SourceOnly(Method):
         source_weight: multiplies the sum over the heads; 0.5 makes it their mean.
         iou_weight: of a soft IoU loss on the heads' mean, which helps small classes.
         coarse: shrink the labels to the logits' size, which is quicker than the reverse.
+        over_all_pixels: count unlabelled pixels in the mean, as mmsegmentation does.
     """
 
     name: ClassVar[str] = "source_only"
@@ -35,11 +36,12 @@ class SourceOnly(Method):
         source_weight: float = 1.0,
         iou_weight: float = 0.0,
         coarse: bool = False,
+        over_all_pixels: bool = False,
     ) -> None:
         super().__init__()
         if temperature <= 0:
             raise ValueError(f"temperature must be above 0, not {temperature}")
-        self.temperature, self.coarse = temperature, coarse
+        self.temperature, self.coarse, self.over_all_pixels = temperature, coarse, over_all_pixels
         self.source_weight, self.iou_weight = float(source_weight), float(iou_weight)
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
@@ -55,7 +57,9 @@ class SourceOnly(Method):
         logits, labels = (
             output.coarsely(batch.labels) if self.coarse else (output.logits, batch.labels)
         )
-        terms = {"src": self.source_weight * cross_entropy(logits, labels, self.temperature)}
+        term = cross_entropy(logits, labels, self.temperature)
+        term = Term(term.total, labels.numel()) if self.over_all_pixels else term
+        terms = {"src": self.source_weight * term}
         if self.iou_weight:
             overlap = soft_iou_loss(torch.stack(logits).mean(0) / self.temperature, labels)
             terms["iou"] = self.iou_weight * Term.of_batch(overlap, len(batch))

@@ -109,9 +109,9 @@ class ThreeSteps(SourceOnly):
 
     def apart(self, output: Output) -> Term:
         weights = output.batch.valid
-        if self.discrepancy == "swd":  # sorting every pixel 128 times would outweigh the network
+        if self.discrepancy == "swd":  # sorting every pixel 256 times would outweigh the network
             z1, z2 = output.logits_at_cells
-            distance = sliced_wasserstein(z1, z2, output.valid_cells)
+            distance = sliced_wasserstein(z1, z2, output.valid_cells, 256, squared=False)
             return Term.of_batch(distance, len(output.batch))
         z1, z2 = output.logits
         if self.class_weight_power:

@@ -17,6 +17,7 @@ from mmuda.models.resnet import ResNet
 from mmuda.models.segmentor import BiDecoderSegmentor
 from mmuda.models.timm_backbone import TimmBackbone, TimmMaps
 from mmuda.models.tta import SegTTAModel
+from mmuda.models.two_scales import TwoScaleSegmentor
 from mmuda.models.unet_neck import UNetNeck
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "SegTTAModel",
     "TimmBackbone",
     "TimmMaps",
+    "TwoScaleSegmentor",
     "UNetNeck",
     "predict_logits",
 ]

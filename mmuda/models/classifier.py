@@ -70,9 +70,9 @@ class Classifier(BaseModel):
         if self.channels_last:
             images = images.to(memory_format=torch.channels_last)
         features = self.backbone(images)
-        if not isinstance(features, Tensor):
-            features = features[-1]
-        return (self.bottleneck(features.mean((2, 3)) if features.ndim == 4 else features),)
+        stages = [features] if isinstance(features, Tensor) else features
+        *earlier, last = (maps.mean((2, 3)) if maps.ndim == 4 else maps for maps in stages)
+        return *earlier, self.bottleneck(last)
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
         return [self.head_logits(head, features) for head in self.heads]

@@ -15,7 +15,10 @@ from mmuda.registry import MODELS
 
 @MODELS.register_module()
 class DAFormerHead(BaseDecodeHead):
-    """Every stage is projected and enlarged to the first one's size, then fused by an ASPP."""
+    """Every stage is projected and enlarged to the first one's size, then fused by an ASPP.
+
+    With no `dilations`, a 1×1 convolution fuses them, as in HRDA's attention head.
+    """
 
     def __init__(
         self, channels: int = 256, dilations: Sequence[int] = (1, 6, 12, 18), **kwargs: Any
@@ -24,6 +27,10 @@ class DAFormerHead(BaseDecodeHead):
         super().__init__(channels=channels, input_transform="multiple_select", **kwargs)
         layers = dict(conv_cfg=self.conv_cfg, norm_cfg=self.norm_cfg, act_cfg=self.act_cfg)
         self.projections = nn.ModuleList(nn.Conv2d(c, channels, 1) for c in self.in_channels)
+        if not dilations:
+            self.branches = None
+            self.fusion = ConvModule(len(self.in_channels) * channels, channels, 1, **layers)
+            return
         self.branches = DepthwiseSeparableASPPModule(
             dilations=dilations,
             in_channels=len(self.in_channels) * channels,
@@ -39,4 +46,6 @@ class DAFormerHead(BaseDecodeHead):
             F.interpolate(project(stage), size, mode="bilinear", align_corners=self.align_corners)
             for project, stage in zip(self.projections, stages, strict=True)
         ]
-        return self.cls_seg(self.fusion(torch.cat(self.branches(torch.cat(enlarged, 1)), 1)))
+        joined = torch.cat(enlarged, 1)
+        joined = torch.cat(self.branches(joined), 1) if self.branches else joined
+        return self.cls_seg(self.fusion(joined))

@@ -29,6 +29,7 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         pretrained: a hub name or file with the backbone's weights, read by `init_weights`.
         channels_last: keep the backbone in that memory format, which convolutions run faster in.
         fuse_heads: run two `DeepLabV2Head`s as one matrix product. None does so on a CPU only.
+        num_heads: 1 leaves the second head out, for recipes whose authors have one.
     """
 
     task = "segmentation"
@@ -43,6 +44,7 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         fuse_heads: bool | None = None,
         auxiliary_head: None = None,
         test_cfg: dict | None = None,
+        num_heads: int = 2,
         **kwargs: Any,
     ) -> None:
         if auxiliary_head:
@@ -62,15 +64,17 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         if self.out_channels < 2:
             raise UserError("model.decode_head needs one output per class, and at least two.")
         windows_of(self)  # It refuses windows that would leave gaps.
-        self.second_head = MODELS.build(copy.deepcopy(decode_head))
+        if num_heads not in (1, 2):
+            raise ValueError(f"a segmentor's num_heads is 1 or 2, not {num_heads}")
+        self.second_head = MODELS.build(copy.deepcopy(decode_head)) if num_heads == 2 else None
         self.pretrained = pretrained or backbone_weights
         self.channels_last, self.fuse_heads = channels_last, fuse_heads
         if channels_last:
             self.backbone.to(memory_format=torch.channels_last)
 
     @property
-    def heads(self) -> tuple[nn.Module, nn.Module]:
-        return self.decode_head, self.second_head
+    def heads(self) -> tuple[nn.Module, ...]:
+        return tuple(head for head in (self.decode_head, self.second_head) if head is not None)
 
     @property
     def feature_channels(self) -> int:
@@ -102,7 +106,7 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         second = {
             "second_head." + key.removeprefix("decode_head."): value
             for key, value in weights.items()
-            if key.startswith("decode_head.")
+            if key.startswith("decode_head.") and self.second_head is not None
         }
         return second | {k: v for k, v in weights.items() if not k.startswith("auxiliary_head.")}
 
@@ -122,13 +126,15 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
 
     def _decode_head_forward_train(self, inputs: Sequence[Tensor], data_samples: Any) -> dict:
         """Lets mmseg's own loop train both heads; ours asks the method for the losses."""
+        if self.second_head is None:
+            return super()._decode_head_forward_train(inputs, data_samples)
         second = self.second_head.loss(inputs, data_samples, self.train_cfg)
         return super()._decode_head_forward_train(inputs, data_samples) | add_prefix(
             second, "second"
         )
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
-        if type(self.decode_head) is DeepLabV2Head and (
+        if type(self.second_head) is DeepLabV2Head and (
             features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads
         ):
             return fused_logits(self.heads, features)

@@ -68,6 +68,10 @@ class Fingerprints:
         }
         return Fingerprint(digests, max([0, *(os.path.getmtime(str(m.__file__)) for m in users)]))
 
+    def digest_of(self, cfg: Config) -> str:
+        """The whole fingerprint as one name."""
+        return _digest(self.of(cfg).digests)
+
     def _dataset(self, dataset_cfg: Any, root: str) -> str:
         dataset_cfg = {"data_root": root, **dataset_cfg}
         key = _digest(plain(dataset_cfg))

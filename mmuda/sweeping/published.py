@@ -24,11 +24,15 @@ def published_score(run: Run, results: Mapping[str, Any]) -> Published | None:
         return None
     if not results.get("whole_data"):
         return None
+    entry = published_entry(run.name)
+    scores = entry.get("scores")
+    score = scores.get(run.pair) if isinstance(scores, dict) else scores
+    return None if score is None else Published(score, results["iterations"] < entry["iterations"])
+
+
+def published_entry(config: str) -> dict[str, Any]:
+    """Its `scores` and `iterations` in `published.toml`, or an empty dict."""
     text = (configs_folder() / "published.toml").read_text(encoding="utf-8")
-    for entry in tomllib.loads(text)["figures"]:
-        if run.name in entry["configs"]:
-            scores = entry["scores"]
-            score = scores.get(run.pair) if isinstance(scores, dict) else scores
-            if score is not None:
-                return Published(score, results["iterations"] < entry["iterations"])
-    return None
+    return next(
+        (entry for entry in tomllib.loads(text)["figures"] if config in entry["configs"]), {}
+    )

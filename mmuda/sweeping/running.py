@@ -20,6 +20,7 @@ from mmuda.signals import StopRequest
 from mmuda.storage.results import WORK_DIRS
 from mmuda.storage.work_folder import make_folder
 from mmuda.sweeping.fingerprint import Fingerprints
+from mmuda.sweeping.first_stages import shared_first_stages
 from mmuda.sweeping.folders import RunFolder
 from mmuda.sweeping.plan import Run, plan
 from mmuda.sweeping.selecting import select_runs
@@ -62,15 +63,31 @@ def sweep(
     require_score(select or "last")
     if device:
         require_device(device)
-    index, shards = shard
-    if shards < 1 or not 0 <= index <= shards:
-        raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
     if not (configs and seeds):
         raise UserError("A sweep needs at least one config and one seed.")
     runs = plan(configs, seeds, pairs, grid or {}, oracle_best, cfg_options or {}, **train_options)
     sweep_dir = Path(work_dir)
-    make_folder(sweep_dir, "--work-dir")
+    outcomes, failures = run_all(runs, sweep_dir, shard, table_only, device)
+    rows = summarise(outcomes)
+    table = write_tables(sweep_dir, rows, oracle_best)
+    finished = [outcome.run for outcome in outcomes if outcome.results]
+    with on_device(device):
+        selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
+    return SweepOutcome(rows, table, failures, selected)
 
+
+def run_all(
+    runs: Sequence[Run],
+    sweep_dir: Path,
+    shard: tuple[int, int],
+    table_only: bool,
+    device: str | None,
+) -> tuple[list[Outcome], dict[Path, str]]:
+    """Bring this shard's runs up to date. Returns every run's outcome, and what failed here."""
+    index, shards = shard
+    if shards < 1 or not 0 <= index <= shards:
+        raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
+    make_folder(sweep_dir, "--work-dir")
     fingerprints, folders, unreadable = Fingerprints(), {}, {}
     for run in runs:
         try:
@@ -80,12 +97,15 @@ def sweep(
     if not folders:
         raise UserError(unreadable[runs[0].folder])
 
-    failures = {}
+    failures, firsts = (
+        {},
+        shared_first_stages([run for run in runs if run.folder in folders], fingerprints),
+    )
     own = [] if table_only else runs[index % shards :: shards]
     for number, run in enumerate(own, 1):
         print(f"[{number}/{len(own)}] {sweep_dir / run.folder}: ", end="", flush=True)
         if problem := unreadable.get(run.folder) or _bring_up_to_date(
-            run, folders[run.folder], device
+            run, folders[run.folder], device, firsts.get(run.folder)
         ):
             failures[sweep_dir / run.folder] = problem
             print(f"failed: {problem}", flush=True)
@@ -95,16 +115,13 @@ def sweep(
         else Outcome(run, None, failed=True)
         for run in runs
     ]
-    rows = summarise(outcomes)
-    table = write_tables(sweep_dir, rows, oracle_best)
-    finished = [outcome.run for outcome in outcomes if outcome.results]
-    with on_device(device):
-        selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
-    return SweepOutcome(rows, table, failures, selected)
+    return outcomes, failures
 
 
-def _bring_up_to_date(run: Run, folder: RunFolder, device: str | None) -> str | None:
-    """Returns what went wrong, if anything did."""
+def _bring_up_to_date(
+    run: Run, folder: RunFolder, device: str | None, first: str | None
+) -> str | None:
+    """Returns what went wrong, if anything did. `first` names a first stage that it shares."""
     if folder.results:
         print("done before", flush=True)
         return None
@@ -116,10 +133,13 @@ def _bring_up_to_date(run: Run, folder: RunFolder, device: str | None) -> str | 
     if place:
         print(f"other {' and '.join(changes)}, old run moved to {place}; ", end="", flush=True)
     folder.record()
-    arguments = run.arguments | {"work_dir": folder.path, "device": device}
-    job = pickle.dumps(sys.path) + pickle.dumps(arguments)
-    log = folder.path / _OUTPUT
-    status = _run_worker(job, log)
+    arguments, log = (
+        run.arguments | {"work_dir": folder.path, "device": device},
+        folder.path / _OUTPUT,
+    )
+    if first:
+        arguments["first_stage"] = folder.sweep_dir / "first_stages" / first
+    status = _run_worker(pickle.dumps(sys.path) + pickle.dumps(arguments), log)
     if results := folder.results:
         print(f"done in {results['minutes']:.1f} min", flush=True)
         return None

@@ -30,8 +30,14 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
         (scenes / "hazy").rename(scenes / "webcam")
         for dataset in (d for key in LOADERS for d in dataset_configs(cfg[key])):
             dataset.update(type="ClassFolders", folder=demo_scenes.FOLDER)
-    if not METHODS.build(method).uses_source:  # Such methods train the normalisation.
+    built = METHODS.build(method)
+    if not built.uses_source:  # Such methods train the normalisation.
         cfg.model.backbone.norm_cfg = dict(type="BN")
+    if "stage_outputs" in built.needs:
+        cfg.model.backbone.out_indices = (0, 1)
+    if "two_scales" in built.needs:
+        head = cfg.model.decode_head
+        cfg.model.update(type="TwoScaleSegmentor", attention_head=head, detail=(32, 32))
     cfg.update(data_root=str(data_root), val_dataloader=None, log_level="ERROR")
     cfg.optim_wrapper = dict(optimizer=dict(type="Adam", lr=1e-3))
     stage = dict(method=method, iters=ITERS, batch_size=4)

@@ -1,4 +1,5 @@
 # The classification schedule of BCDM's paper, which gives no length. It has no first stage.
+# The source's loss is summed over two heads, so a rival that has one head doubles its weight.
 optim_wrapper = dict(
     optimizer=dict(type="SGD", lr=3e-4, momentum=0.9, weight_decay=5e-4),
     parts=dict(

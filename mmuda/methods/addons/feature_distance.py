@@ -47,5 +47,5 @@ class FeatureDistance(AddOn):
         height, width = features.shape[2:]
         areas = torch.stack([batch.labels == index for index in self.ids], 1).float()
         pure = F.adaptive_avg_pool2d(areas, (height, width)).amax(1) >= self.purity
-        distances = torch.linalg.vector_norm(features - self.reference(batch).features, dim=1)
+        distances = torch.linalg.vector_norm(features - self.reference.features(batch), dim=1)
         return self.weight * Term.mean_of(distances, pure)

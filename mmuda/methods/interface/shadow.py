@@ -51,3 +51,8 @@ class Shadow(nn.Module):
     @torch.no_grad()
     def forward(self, batch: Batch) -> Output:
         return self._net.forward(batch)
+
+    @torch.no_grad()
+    def features(self, batch: Batch) -> torch.Tensor:
+        """The last feature map, without running the heads."""
+        return self._net.features(batch)[-1]

@@ -1,0 +1,13 @@
+# The authors' recipe: one stage on single images, with no colour jitter and no balanced sampling.
+_base_ = "clan_r101_gta5-to-cityscapes.py"
+train_dataloader = dict(source=dict(sampler=dict(type="ShuffleSampler")))
+train_cfg = dict(
+    stage1=dict(iters=0),
+    stage2=dict(
+        iters=100000,
+        batch_size=1,
+        source_augment=[],
+        method=dict(temperature=1),
+        schedule=dict(stop_at=1, warmup=0.05),
+    ),
+)
