@@ -55,7 +55,7 @@ def wrapped(start):
 
 
 def normalised(pixels):
-    pixels = torch.tensor(np.atleast_3d(pixels)).permute(2, 0, 1).expand(3, -1, -1)
+    pixels = torch.tensor(np.atleast_3d(pixels)).float().permute(2, 0, 1).expand(3, -1, -1)
     return (pixels[None] / 255 - MEAN) / STD
 
 

@@ -314,6 +314,9 @@ def cbst(s, progress):
         thresholds = []
         for c in range(CLASSES):
             ranked = confidence[classes == c].sort(descending=True).values
+            if not len(ranked):
+                thresholds.append(math.inf)
+                continue
             nats = -math.log(1 - ranked[math.ceil(0.2 * len(ranked)) - 1].item())
             thresholds.append(1 - math.exp(-math.floor(64 * nats) / 64))
         thresholds = torch.tensor(thresholds, dtype=torch.float64).view(

@@ -13,6 +13,7 @@ from mmengine.registry import init_default_scope
 from mmuda.adapting.contact_sheet import Predict
 from mmuda.adapting.plan import Plan
 from mmuda.adapting.starting import StartingModel
+from mmuda.datasets.configs import dataset_configs
 from mmuda.deploying.preparing import Preparation
 from mmuda.errors import blame_config
 from mmuda.files import write_json
@@ -58,6 +59,8 @@ def keep_untouched(run: Path, origin: Path) -> None:
     origin = run / origin.name if is_temporary else origin  # The run may have moved.
     meta = read_checkpoint(checkpoints_in(run)[-1])["meta"]
     meta |= {"method": "source_only", "iteration": 0, "total_iterations": 0}
+    for dataset in dataset_configs(meta["config"]["train_dataloader"].get("source")):
+        dataset["scaling"]["inverts"] = False
     weights = read_checkpoint(origin)["state_dict"]
     write_checkpoint(folder / "iter_0.pth", dict(state_dict=weights, meta=meta, training=None))
     results = {k: v for k, v in read_results(run).items() if k not in ("verdict", "selection")}

@@ -64,19 +64,20 @@ def _steadiness(probe: Probe, dataset: Any, images: int | None = None) -> tuple[
     return tallies.scores(probe.headline)[0], tallies.image_scores(probe.headline)
 
 
-@torch.no_grad()
 def _mask_pairs(probe: Probe, dataset: Any, images: int | None) -> Iterator[tuple[Any, Any]]:
-    model = probe.trained.model
+    model, batches = probe.trained.model, probe.batches(dataset, probe.chosen(dataset, images))
+    for batch in tracked(batches, "Judging: stability"):
+        yield mask_pair(model, model.data_preprocessor(batch, False)["inputs"])
 
-    def mask(inputs: Tensor, size: Any) -> Tensor:
-        return predict_logits(model, inputs, size).best_classes()[0].cpu()
 
-    for batch in tracked(
-        probe.batches(dataset, probe.chosen(dataset, images)), "Judging: stability"
-    ):
-        inputs = model.data_preprocessor(batch, False)["inputs"]
-        size = inputs.shape[2:]
-        shrunk = 1 if getattr(model, "has_fixed_size", False) else _SHRUNK
-        smaller = [max(round(shrunk * side), 16) for side in size]
-        mirrored = F.interpolate(inputs.flip(3), smaller, mode="bilinear", antialias=True)
-        yield mask(mirrored, size).flip(1).numpy().ravel(), mask(inputs, size).numpy().ravel()
+@torch.no_grad()
+def mask_pair(model: Any, inputs: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The flat class ids from a smaller mirror image of `inputs`, and from `inputs` themselves."""
+
+    def classes(images: Tensor) -> Tensor:
+        return predict_logits(model, images, inputs.shape[2:]).best_classes().cpu()
+
+    keeps_size = model.task == "classification" or getattr(model, "has_fixed_size", False)
+    smaller = [side if keeps_size else max(round(_SHRUNK * side), 16) for side in inputs.shape[2:]]
+    mirrored = F.interpolate(inputs.flip(3), smaller, mode="bilinear", antialias=True)
+    return classes(mirrored).flip(2).numpy().ravel(), classes(inputs).numpy().ravel()
