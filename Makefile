@@ -1,19 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 BENCHMARK := $(BIN)/python tools/benchmark.py bcdm_r101_gta5-to-cityscapes
 
-.PHONY: install demo test gpu oldest newest
+.PHONY: install demo quick test docs accuracy gpu oldest newest
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/mmuda demo
 
-test: install
+quick: install
+	$(BIN)/ruff check .
+	$(PYTEST) -m quick
+
+docs: install
+	$(BIN)/mkdocs build
+
+accuracy: install
+	$(PYTEST) -m accuracy
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'There is no CUDA device.'"

@@ -59,6 +59,8 @@ setup(
             "wandb",
             "segmentation-models-pytorch",
             "transformers",
+            "mkdocs<2",
+            "mkdocstrings[python]",
         ]
     },
     entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},

@@ -12,7 +12,8 @@ import torch
 from mmuda.analysis import figures
 from mmuda.datasets.demo_scenes import write_scenes
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+_BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
 
 
 def pytest_runtest_setup(item):

@@ -62,14 +62,24 @@ def check(
     size: tuple[int, int] | None = None,
     **places: Paths,
 ) -> Findings:
-    """Read every file of a config's data, or of the `source`, `target`, ... that `adapt` takes.
+    """Read every file of a config's data, or of the folders that `adapt` takes.
+
+    The arguments that are not listed here are those of `mmuda.adapt` and `mmuda.train`.
 
     Args:
+        config: a config whose data to check, in place of folders.
         out: the folder for the contact sheet and `profile.json`.
-        model, checkpoint, mean, std, size: as for `adapt`. The sheet then shows its predictions.
+        model: your own network. The contact sheet then shows its predictions.
+        **places: `source`, `target`, `classes` and the other folders and files.
 
     Returns:
-        The problems, the warnings and the data's profile. Problems in the files do not raise.
+        The `problems`, the `warnings` and the data's `profile`.
+
+    Raises:
+        UserError: if the options do not fit together. Problems in the files are returned instead.
+
+    Example:
+        >>> mmuda.check(source="photos", target="new photos").problems
     """
     rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)
     if config is None:

@@ -52,7 +52,7 @@ def distill(
         backbone: "r18" or "mobilenetv3". By default a segmentor gets the first, and a classifier
             the second.
         moved: the `target`, `val` and other folders of `adapt`, if they have moved.
-        train_options: `iters`, `seed` and the other options of `mmuda.train`.
+        **train_options: `iters`, `seed` and the other options of `mmuda.train`.
 
     Returns:
         What is in the student's `results.json`. Under `teacher`, it has the teacher's scores.

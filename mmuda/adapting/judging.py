@@ -36,11 +36,19 @@ def judge(
 
     Args:
         run: the work folder of `adapt`. Nothing in it is trained.
-        val, val_masks: labelled target images, as `adapt` takes them.
-        moved: `source`, `source_masks`, `classes` and `target`, if they have moved.
+        val: labelled target images, as `adapt` takes them.
+        val_masks: their masks, for a segmentor.
+        device: by default a GPU if there is one.
+        **moved: `source`, `source_masks`, `classes` and `target`, if they have moved.
 
     Returns:
         What is now in the run's `results.json`.
+
+    Raises:
+        UserError: if the run has not finished, or if the label of one of the images trained it.
+
+    Example:
+        >>> mmuda.judge("run", "val/images", "val/masks")["verdict"]["status"]
     """
     folder = Path(run).parent if Path(run).is_file() else Path(run)
     if not read_results(folder):

@@ -78,14 +78,40 @@ def adapt(
 ) -> dict[str, Any]:
     """Check the data, plan a run for it, train, judge the result, and write a report.
 
-    The arguments are the command's options. `value_range` is `--range`, `from_run` is `--from`,
-    sizes are a width and height, and `train_options` are those of `mmuda.train`.
-
     Args:
-        source, source_masks, target, target_masks, target_labels: a path each, or a list of them.
-            With `model`, the source may be left out.
+        source: a folder of labelled images, or a list of folders. To classify, each has a
+            sub-folder for each class, or is a list file. With `model`, it may be left out.
+        target: a folder of unlabelled images of the domain that you care about, or a list of them.
+        out: the work folder.
+        source_masks: the masks of each source. With them, the task is segmentation.
+        classes: a file with one class a line.
+        ignore: mask values that are no class.
+        val: labelled target images, which only score the run.
+        val_masks: their masks.
+        target_masks: masks of some target images, which train the model.
+        target_labels: the same for a classifier, as a list file or a folder for each class.
+        from_run: an earlier run to go on from, in a short round on the target's labels.
+        bands: the bands to read, counted from 1.
+        value_range: the stored values for black and white, or "auto".
+        nodata: the value of pixels with no data.
+        mask_pattern: the masks' names, as in "{id}_manual1.gif".
+        mask_threshold: mask values above this are the second class.
+        method: "default", "source_only", or a method such as "bcdm".
+        backbone: the network, if not the one that the plan chooses.
+        size: the width and height that images are resized to.
+        tile: the width and height of tiles at native resolution, in place of resizing.
         model: your own network, as `--model` names it or as an `nn.Module`, which is not changed.
-        mean, std: of each band, as your network normalises images of 0 to 1.
+        checkpoint: the file of its weights.
+        mean: of each band, as your network normalises images of 0 to 1.
+        std: likewise.
+        baseline: whether to make the source-only model that the result is compared with.
+        select: "last", or a label-free score that chooses the checkpoint.
+        resume: go on from the last checkpoint in `out`.
+        plan_only: write and explain `plan.json`, and train nothing.
+        device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
+        track: "mlflow" or "wandb", to log there too.
+        cfg_options: changes to the planned config, by dotted key.
+        **train_options: `iters`, `seed` and the other options of `mmuda.train`.
 
     Returns:
         What is in `results.json` or, with `plan_only`, in `plan.json`.

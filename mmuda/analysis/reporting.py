@@ -39,13 +39,25 @@ def report(
     device: str | None = None,
     **moved: Paths,
 ) -> Path:
-    """Write the page, by default as `report.html` in the first run, and return its path.
+    """Compare runs on one HTML page.
 
     The verdict is on the first run that is not source-only, against the first that is.
 
     Args:
+        runs: work folders or checkpoints that share their target.
+        out: the file to write; by default `report.html` in the first run.
         data_root: where a benchmark's data is now.
-        moved: where the `source`, `target`, `val` and so on of `adapt` are now.
+        device: by default a GPU if there is one.
+        **moved: where the `source`, `target`, `val` and other folders of `adapt` are now.
+
+    Returns:
+        The page's path.
+
+    Raises:
+        UserError: if the runs differ in their classes or images, or their data is gone.
+
+    Example:
+        >>> mmuda.report(["run", "run2"], out="both.html")
     """
     places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     places += [folder for place in places if read_results(folder := place / BASELINE)]

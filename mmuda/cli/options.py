@@ -19,7 +19,7 @@ def add_select(parser: ArgumentParser, among: str, default: str | None = None) -
 
 def add_data_and_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data-root", metavar="DIR", help="holds gta5/, office31/, digits/, ...; default: data")
+    add("--data-root", metavar="DIR", help="the folder of the benchmarks; default: data")
     add_cfg_options(parser)
 
 
@@ -44,16 +44,16 @@ def add_config_and_data(parser: ArgumentParser) -> None:
 
 def add_budget(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--iters", type=int, metavar="N", help="iterations in all; rescales stages and schedules")
+    add("--iters", type=int, metavar="N", help="the total number of iterations to train for")
     add(
         "--batch-size",
         type=int,
         metavar="B",
-        help="images per domain over all ranks, in every stage",
+        help="the number of images of each domain in an iteration, over all GPUs",
     )
     add("--pretrained", metavar="NAME|FILE|none", help="the backbone's starting weights")
     add("--amp", action="store_true", help="run the network in bfloat16, or else float16")
-    add("--compile", action="store_true", help="train with torch.compile; minutes to start")
+    add("--compile", action="store_true", help="use torch.compile, which takes minutes to start")
 
 
 def add_recipe_options(parser: ArgumentParser) -> None:
@@ -64,7 +64,7 @@ def add_recipe_options(parser: ArgumentParser) -> None:
 
 
 def _add_seed(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, metavar="S", help="default: 0")
+    parser.add_argument("--seed", type=int, metavar="S", help="the random seed; default: 0")
 
 
 def add_training(parser: ArgumentParser) -> None:

@@ -35,7 +35,7 @@ def add_adapt(parser: ArgumentParser) -> None:
     add(
         "--backbone",
         metavar="B",
-        help="dinov2-s, dinov2-b, unet-r18, r18, ...; default: by the data",
+        help="the network, such as dinov2-s, unet-r18 or r18; by default the plan chooses",
     )
     add("--size", type=_size, metavar="WxH", help="resize images to this; default: by the data")
     add(
@@ -61,7 +61,7 @@ def add_suggest(parser: ArgumentParser) -> None:
         "--format",
         choices=["masks", "labelme", "coco", "yolo", "cvat", "label-studio"],
         default="masks",
-        help="of a segmentor's guesses; default: masks",
+        help="the labelling tool to write the predicted masks for; default: plain masks",
     )
     _add_folders(parser, note="Give those that have moved since the run.")
     _add_target_labels(parser)
@@ -115,7 +115,7 @@ def add_export(parser: ArgumentParser) -> None:
         "--size",
         type=_size,
         metavar="WxH",
-        help="a float input of this size, with no preprocessing",
+        help="give the file a fixed float input of this size, and leave preprocessing out",
     )
     add("--images", metavar="DIR", help="check the ONNX file on these; default: the run's target")
 
@@ -123,7 +123,7 @@ def add_export(parser: ArgumentParser) -> None:
 def add_report(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="work folders or checkpoints, with one target")
-    add("--out", metavar="FILE", help="default: report.html in the first run")
+    add("--out", metavar="FILE", help="the page to write; default: report.html in the first run")
     add("--data-root", metavar="DIR", help="where a benchmark's data is now")
     _add_folders(parser, note="Give those that have moved since the run.")
     options.add_device(parser)
@@ -138,7 +138,7 @@ def _add_folders(
             "--source",
             "append",
             "DIR",
-            "labelled images, or to classify a folder per class or a list",
+            "labelled images; to classify, a sub-folder for each class or a list file",
         ),
         (
             "--source-masks",
@@ -184,7 +184,7 @@ def _add_target_labels(parser: ArgumentParser) -> None:
 def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument
     options.add_mask_rules(parser)
-    add("--bands", type=_bands, metavar="4,1,2", help="read only these, counted from 1")
+    add("--bands", type=_bands, metavar="4,1,2", help="read only these bands, counted from 1")
     _add_range(parser, "by default 0:255 for 8 bits, and `auto` (each domain's own) otherwise")
     add("--nodata", type=float, metavar="V", help="the value of pixels with no data")
 

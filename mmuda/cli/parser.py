@@ -32,9 +32,11 @@ def build_parser() -> ArgumentParser:
         subparser.set_defaults(run=run)
         return subparser
 
-    _add_demo(command(commands.demo, "source-only against BCDM on generated scenes"))
+    _add_demo(command(commands.demo, "compare source-only and BCDM on generated scenes"))
     own_data.add_check(command(commands.check, "read every file, and list all problems at once"))
-    own_data.add_adapt(command(commands.adapt, "from your own folders to an adapted model"))
+    own_data.add_adapt(
+        command(commands.adapt, "train a model for your target from your own folders")
+    )
     own_data.add_suggest(command(commands.suggest, "pick the images most worth labelling"))
     own_data.add_judge(command(commands.judge, "score a finished run on labels that came later"))
     own_data.add_distill(command(commands.distill, "teach a small, quick network what a run knows"))
@@ -43,7 +45,7 @@ def build_parser() -> ArgumentParser:
     own_data.add_report(command(commands.report, "compare runs on one HTML page"))
     _add_train(command(commands.train, "run every stage of a config"))
     _add_test(command(commands.test, "score a checkpoint and save its predictions"))
-    _add_score(command(commands.score, "IoU and Dice of a folder of predicted masks"))
+    _add_score(command(commands.score, "compute the IoU and Dice of a folder of predicted masks"))
     _add_sweep(command(commands.sweep, "run configs over pairs, seeds and a grid, into one table"))
     _add_reproduce(command(commands.reproduce, "run a table of the BCDM or ALDA paper"))
     _add_fetch(command(commands.fetch, "cache a config's pretrained weights, for offline nodes"))
@@ -52,8 +54,13 @@ def build_parser() -> ArgumentParser:
 
 def _add_demo(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", default="work_dirs/demo", metavar="DIR", help="default: %(default)s")
-    add("--seed", type=int, default=0, metavar="S", help="of the training runs; default: 0")
+    add(
+        "--out",
+        default="work_dirs/demo",
+        metavar="DIR",
+        help="the work folder; default: %(default)s",
+    )
+    add("--seed", type=int, default=0, metavar="S", help="the random seed; default: 0")
     add("--iters", type=int, metavar="N", help="iterations of each run")
     add_device(parser)
 
@@ -62,7 +69,7 @@ def _add_config(parser: ArgumentParser) -> None:
     add_config_and_data(parser)
     add = parser.add_argument
     add("--work-dir", metavar="DIR", help="for logs and results; default: under work_dirs/")
-    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="torchrun needs none")
+    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="what started the ranks")
     add("--local-rank", "--local_rank", type=int, help=SUPPRESS)
     add_device(parser)
 
@@ -77,7 +84,13 @@ def _add_sweep(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("configs", nargs="+", metavar="CONFIG", help="config files, or names of those of mmuda")
     _add_many_runs(parser, "work_dirs/sweep")
-    add("--pairs", nargs="+", default=[], metavar="SOURCE-to-TARGET", help="or `all`")
+    add(
+        "--pairs",
+        nargs="+",
+        default=[],
+        metavar="SOURCE-to-TARGET",
+        help="the domains to run, or `all`",
+    )
     add(
         "--grid",
         nargs="+",
@@ -143,7 +156,7 @@ def _add_test(parser: ArgumentParser) -> None:
         dest="mask_format",
         choices=["ids", "cityscapes"],
         default="ids",
-        help="of the masks: class ids (default), or labelIds for Cityscapes' test server",
+        help="save class ids (default), or labelIds for Cityscapes' test server",
     )
     add("--show-dir", metavar="DIR", help="save overlays here")
     add("--tta", action="store_true", help="average over scales and flips, or over ten crops")

@@ -57,7 +57,7 @@ class Office31(ClassFolders):
 
     @property
     def is_whole(self) -> bool:
-        """Copies with every image, but shrunk, are about."""
+        """False for the downscaled copies of Office-31 that are in circulation."""
         return super().is_whole and any(_width(path) > 224 for path in self.paths[::50])
 
 

@@ -100,6 +100,12 @@ def load(
         value_range: the values for black and white, such as (0, 1), if not the run's target's.
         model: if `adapt` was given an `nn.Module`, another of its kind. Its weights do not matter.
 
+    Returns:
+        A model that is called on a path, a PIL image or an array.
+
+    Raises:
+        UserError: if `run` holds no checkpoint of mmuda.
+
     Example:
         >>> mask = mmuda.load("run")("photo.jpg")
     """

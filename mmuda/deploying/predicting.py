@@ -51,6 +51,15 @@ def predict(
         mask_values: write the values or colours of the source's masks instead of class ids.
         value_range: the stored values for black and white, or "auto" to measure them on `inputs`.
             By default they are those of the run's target.
+
+    Returns:
+        The files that are `done`, and the `failures` and `warnings` with their reasons.
+
+    Raises:
+        UserError: if the run cannot be loaded, or there is no input.
+
+    Example:
+        >>> mmuda.predict("run", "photos", "predicted").failures
     """
     out = Path(out)
     places = [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]

@@ -31,10 +31,10 @@ class Guard:
     """Compares a stage's last weights with its first, and keeps as much of the change as passes.
 
     Args:
-        max_overturned: of each class's more confident half of the target, the share that may go
-            to another class; a mean over the classes, so that small ones count.
-        max_source_drop: the share by which the source's mean class accuracy may fall.
-        blends: the shares of the change to try, in this order. If none passes, none is kept.
+        max_overturned: the largest allowed fraction of confident target predictions that change
+            class, averaged over classes. Confident means above the class's median.
+        max_source_drop: the largest allowed fall of mean class accuracy on the source.
+        blends: the fractions of the change to try, in this order. If none passes, none is kept.
         probe: the most images of each domain to judge by.
         allow_rescue: pass a change that overturns more, if the target's predicted class fractions
             were far from the source's and the change brings them at least halfway there.

@@ -39,9 +39,26 @@ def test(
     device: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Score a checkpoint, or a work folder's own, and return what is in `results.json`.
+    """Score a checkpoint on a config's test data, and save its predictions if asked to.
 
-    The arguments are the command's options; `mask_format` is `--format`.
+    The arguments that are not listed here are those of `mmuda.train`.
+
+    Args:
+        checkpoint: a checkpoint, or a work folder for its own.
+        split: another split of the test data set.
+        out: a folder for the predicted masks, or for `predictions.csv`.
+        mask_format: "ids", or "cityscapes" for that benchmark's test server.
+        show_dir: a folder for overlays.
+        tta: average over scales and mirror images or, for a classifier, over ten crops.
+
+    Returns:
+        What is written to `results.json`.
+
+    Raises:
+        UserError: if the checkpoint does not fit the config, or the data cannot be read.
+
+    Example:
+        >>> mmuda.test("bcdm_r18_camvid-day-to-dusk", "run", show_dir="overlays")
     """
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
     if not cfg.get("test_dataloader"):

@@ -43,9 +43,33 @@ def train(
     track: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Run every stage of a config, and return what is written to `results.json`.
+    """Run every stage of a config, and score the last checkpoint.
 
-    The arguments are the command's options; `pretrained="none"` means random weights.
+    Args:
+        config: a config file, the name of one that comes with mmuda, or a loaded config.
+        work_dir: the folder for checkpoints, logs and results; by default under `work_dirs`.
+        data_root: the folder that holds the benchmarks; by default `data`.
+        pair: other domains of the config's benchmark, as in "dslr-to-amazon".
+        iters: the total number of iterations. Stages and schedules keep their proportions.
+        batch_size: the number of images of each domain in an iteration, over all ranks.
+        seed: the random seed; by default 0.
+        pretrained: the backbone's starting weights: a hub name, a file, or "none".
+        amp: run the network in bfloat16, or in float16 on a GPU that lacks it.
+        compile: train through `torch.compile`.
+        resume: go on from the work folder's last checkpoint.
+        launcher: "slurm", "mpi" or "pytorch", if one of them started several ranks.
+        device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
+        track: "mlflow" or "wandb", to log there too.
+        cfg_options: changes to the config, by dotted key.
+
+    Returns:
+        What is written to `results.json`.
+
+    Raises:
+        UserError: for a mistake in the config or the data, or if `work_dir` holds another run.
+
+    Example:
+        >>> mmuda.train("bcdm_r18_camvid-day-to-dusk", data_root="data")["metrics"]["mIoU"]
     """
     overrides: dict[str, Any] = dict(
         data_root=data_root,

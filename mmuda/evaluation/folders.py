@@ -38,7 +38,17 @@ def score(
         labels: a folder of masks, or a COCO file.
         classes: a classes file, or `cityscapes` or `camvid` for those labels as downloaded.
         ignore: label values to leave out.
-        mask_pattern, mask_threshold: how the labels are named and read, as for `adapt`.
+        mask_pattern: the labels' names, as for `adapt`.
+        mask_threshold: label values above this are the second class.
+
+    Returns:
+        The scores in percent, under the keys that `metrics` has in `results.json`.
+
+    Raises:
+        UserError: if a mask has no partner, another size, or a value that is no class.
+
+    Example:
+        >>> mmuda.score("predicted/masks", "val/masks", "classes.txt")["mIoU"]
     """
     folder, labels, classes = Path(predictions), Path(labels), Path(classes)
     guesses = _masks_in(folder, MASK_ENDINGS)

@@ -54,7 +54,7 @@ class CLAN(SourceOnly):
         fading, critic = 1 - progress, self.discriminator
 
         def surprise(verdicts: Tensor, batch: Batch) -> Tensor:
-            """Per pixel, at being told that it is the target's."""
+            """The discriminator's binary cross-entropy at each pixel, against the target label."""
             size = batch.images.shape[2:]
             return F.softplus(
                 F.interpolate(verdicts, size, mode="bilinear", align_corners=True)[:, 0]

@@ -45,13 +45,17 @@ def reproduce(
 
     Args:
         table: from "bcdm-1" to "bcdm-5", or from "alda-1" to "alda-5". None lists them.
-        methods, pairs: run only these rows and columns.
+        methods: run only these rows.
+        pairs: run only these columns.
         work_dir: gets the runs, and `<table>.md`, `.csv` and `.tex`. Tables can share it.
         dry_run: only list the runs and estimate their time, which needs no data.
         table_only: run nothing, and write the table as far as it is done.
         device: one device, or several that share the runs.
         slurm: submit the runs as a job array, with these options of `sbatch`.
-        train_options: `data_root`, `iters` and the other options of `mmuda.train`.
+        **train_options: `data_root`, `iters` and the other options of `mmuda.train`.
+
+    Returns:
+        The `text` that the command prints, and the `failures`.
 
     Raises:
         UserError: if data is missing. The message says where it comes from.

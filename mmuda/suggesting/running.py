@@ -61,7 +61,7 @@ def suggest(
         run: a work folder or a checkpoint of `adapt`.
         out: a new or empty folder.
         format: of a segmentor's guesses: masks, labelme, coco, yolo, cvat or label-studio.
-        moved: `target`, `target_masks` and so on, if they have moved since the run.
+        **moved: `target`, `target_masks` and so on, if they have moved since the run.
 
     Returns:
         Fewer than `n` images if the others are labelled, scored, blank or near-duplicates.

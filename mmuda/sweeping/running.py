@@ -55,9 +55,30 @@ def sweep(
     cfg_options: Mapping[str, Any] | None = None,
     **train_options: Any,
 ) -> SweepOutcome:
-    """Run configs × pairs × grid × seeds, and write `table.md` and `table.csv`.
+    """Run every combination of configs, pairs, grid and seeds, and write one table.
 
-    The arguments are the command's options; `train_options` are those of `engine.train`.
+    Args:
+        configs: config files, or names of those that come with mmuda.
+        seeds: each is run for every combination.
+        work_dir: gets the runs, `table.md` and `table.csv`. Finished runs are not repeated.
+        pairs: domains as in "dslr-to-amazon", or `["all"]`; by default each config's own.
+        grid: for each dotted key of the config, the values to try.
+        shard: with (i, n), only every n-th run from the i-th is run here.
+        oracle_best: also report the best score during each run, which needs target labels.
+        table_only: run nothing, and write the table of what is done.
+        device: by default a GPU if there is one.
+        select: a label-free score that names the best run of each pair and seed.
+        cfg_options: changes to every config, by dotted key.
+        **train_options: `data_root`, `iters` and the other options of `mmuda.train`.
+
+    Returns:
+        The table's `rows` and `markdown`, the `failures`, and any `selected` runs.
+
+    Raises:
+        UserError: for a mistake in an option. A run that fails is reported, and the others go on.
+
+    Example:
+        >>> print(mmuda.sweep(["alda_lenet_usps-to-mnist"], seeds=[0]).markdown)
     """
     require_one_process("sweep")
     require_score(select or "last")

@@ -14,10 +14,10 @@ _SMALL_AREA = 2e-3  # of a batch. Smaller areas are mostly chance, and shift the
 
 
 class Teacher(Shadow):
-    """Its weights are a running mean of the network's.
+    """Gives pseudo-labels from an exponential moving average (EMA) of the network's weights.
 
     Args:
-        decay: of that mean; it is 1 − 1/(step + 1) while that is less.
+        decay: the EMA decay of the teacher's weights. It is 1 − 1/(step + 1) while that is less.
         weighting: every label weighs the "share" of the batch whose confidence reaches
             `threshold`, or each weighs its own "confidence".
         margins: shares of the rows, at the top and the bottom, whose labels weigh nothing.

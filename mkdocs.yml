@@ -1,0 +1,43 @@
+site_name: mmuda
+site_dir: build/site
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+not_in_nav: /configs/
+hooks: [tools/site_pages.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - index.md
+  - install.md
+  - guide.md
+  - Your own data:
+      - own-data.md
+      - own-model.md
+      - planning.md
+      - judging.md
+      - choosing.md
+  - The papers:
+      - data.md
+      - sweeps.md
+      - results.md
+      - configs.md
+      - combining.md
+      - long-runs.md
+      - add-a-method.md
+  - Reference:
+      - commands.md
+      - api.md
+      - formats.md
+      - performance.md
+      - architecture.md
+      - CONTRIBUTING.md

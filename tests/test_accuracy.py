@@ -1,0 +1,30 @@
+"""Real runs, held to the scores that the manual gives. `make accuracy` runs them."""
+
+import tarfile
+
+import pytest
+from measure_shifts import run
+
+import mmuda
+
+pytestmark = pytest.mark.accuracy
+
+
+@pytest.mark.parametrize(
+    ("field", "source", "target", "least"),
+    [("cracks", "cfd", "masonry", 51.6 - 3), ("mito", "lucchi", "vnc", 67.8 - 3)],
+)
+def test_the_default_on_a_field(shared_data, tmp_path, field, source, target, least):
+    with tarfile.open(shared_data / "fields" / f"{field}.tar") as archive:
+        archive.extractall(tmp_path, filter="data")
+    results = run(tmp_path / field, source, target, tmp_path / "run", baseline=False, device="cpu")
+    assert results["metrics"]["foreground_IoU"] > least
+
+
+@pytest.mark.parametrize(
+    ("config", "least"),
+    [("bcdm_r18_camvid-day-to-dusk_jitter", 38.6 - 1.5), ("alda_lenet_usps-to-mnist", 97.9 - 1)],
+)
+def test_the_papers_methods(real_root, config, least):
+    results = mmuda.train(config, data_root=real_root)
+    assert results["metrics"][results["headline"]] > least

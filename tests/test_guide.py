@@ -1,0 +1,54 @@
+"""The guide's commands and examples, in their order, on a few drawn images and tiny networks."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import segmentation_models_pytorch as smp
+import torch
+from test_distilling import NARROW
+
+from mmuda.adapting import judging
+from mmuda.cli import main
+
+GUIDE = Path(__file__).resolve().parents[1] / "docs/guide.md"
+RANDOM = ["--iters", "2", "--pretrained", "none", "--cfg-options"]
+TINY = ["model.backbone.width=64", "model.backbone.depth=1", "model.neck.in_channels=64"]
+SHORTER = {
+    "run": ["--size", "56x42", "--batch-size", "2", *RANDOM, *TINY],
+    "mine": ["--iters", "1", "--size", "32x32", "--batch-size", "2"],
+    "small": [*RANDOM, *NARROW],
+}
+
+
+def commands_in(script):
+    """What bash passes to mmuda, each as a list of words."""
+    echo = 'mmuda() { printf "%q " "$@"; echo; }\n'
+    done = subprocess.run(
+        ["bash", "-ec", echo + script], capture_output=True, text=True, check=True
+    )
+    return [shlex.split(line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="The guide is written for bash.")
+def test_the_guide(root, monkeypatch):
+    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr("mmengine.device.get_device", lambda: "cpu")
+    for theirs, ours in (("day", "clear"), ("dusk", "hazy")):
+        shutil.copytree(root / "demo_streets" / ours, Path("data/camvid", theirs))
+    shutil.copy(min(Path("data/camvid/dusk/val/images").iterdir()), "photo.jpg")
+    torch.save(smp.Unet("resnet18", encoder_weights=None, classes=11).state_dict(), "unet.pt")
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)
+
+    commands = commands_in("".join(code for kind, code in blocks if kind == "sh"))
+    assert {"check", "adapt", "suggest", "judge", "distill"} < {words[0] for words in commands}
+    for words in commands:
+        trains = words[0] in ("adapt", "distill")
+        assert not main([*words, *(SHORTER.get(words[-1], []) if trains else [])]), words
+    for kind, code in blocks:
+        if kind == "python":
+            exec(code, {})
+    assert all(map(Path.is_file, map(Path, ("model.onnx", "adapted.pt", "small.onnx"))))

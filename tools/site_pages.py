@@ -1,0 +1,34 @@
+"""MkDocs hooks that add the pages outside `docs/` to the site, so that links work in both."""
+
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+from mkdocs.structure.files import File, Files
+
+_ROOT = Path(__file__).resolve().parents[1]
+_OUTSIDE = ("README.md", "CONTRIBUTING.md", "LICENSE", "configs/*/README.md", "examples/*.py")
+_LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#]+")
+
+
+def _in_site(path: str) -> str:
+    return "index.md" if path == "README.md" else path.removeprefix("docs/")
+
+
+def on_files(files: Files, config: Any) -> Files:
+    for file in (file for pattern in _OUTSIDE for file in sorted(_ROOT.glob(pattern))):
+        place = _in_site(file.relative_to(_ROOT).as_posix())
+        files.append(File.generated(config, place, abs_src_path=str(file)))
+    return files
+
+
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+    """Links are written for the repository, in which the pages lie elsewhere."""
+    folder = Path(page.file.abs_src_path).resolve().parent.relative_to(_ROOT).as_posix()
+
+    def moved(link: re.Match[str]) -> str:
+        target = _in_site(posixpath.normpath(posixpath.join(folder, link[0])))
+        return posixpath.relpath(target, posixpath.dirname(page.file.src_uri) or ".")
+
+    return _LINK.sub(moved, markdown)
