@@ -161,6 +161,16 @@ def test_an_mmseg_model_keeps_its_windows_and_its_aspect_ratio(streets):
     assert abs(confidence - logits.softmax(1).amax(1)[0].numpy()).max() < 2e-3
 
 
+def test_an_mmseg_model_needs_no_source(streets):
+    flags = streets | stock_model(test_cfg=dict(mode="whole")) | {"--size": "64x48"}
+    flags |= {"--source": None, "--source-masks": None}
+    assert not main(["adapt", *words(flags), "--out", "run", "--iters", "1"])
+    assert results()["method"] == "balanced_teacher"
+    theirs, untouched = torch.load("theirs.pth"), runs.weights(Path("run/source_only"), 0)
+    assert all(torch.equal(untouched[key], value) for key, value in theirs.items())
+    assert not main(["export", "run", "--format", "mmseg", "--out", "stock"])
+
+
 def test_a_resnet_of_a_small_size_is_exported(streets):
     flags = streets | {"--backbone": "r18", "--size": "128x96", "--val": None, "--val-masks": None}
     assert not main(["adapt", *words(flags), "--out", "run", *SMALL[:-4], "--no-baseline"])

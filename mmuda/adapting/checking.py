@@ -78,7 +78,7 @@ def check(
     Raises:
         UserError: if the options do not fit together. Problems in the files are returned instead.
 
-    Example:
+    Examples:
         >>> mmuda.check(source="photos", target="new photos").problems
     """
     rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)

@@ -60,7 +60,7 @@ def distill(
     Raises:
         UserError: if the run's data cannot be read, or `out` holds another run.
 
-    Example:
+    Examples:
         >>> mmuda.distill("run", "small")
     """
     require_one_process("distill")

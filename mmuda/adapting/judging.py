@@ -47,7 +47,7 @@ def judge(
     Raises:
         UserError: if the run has not finished, or if the label of one of the images trained it.
 
-    Example:
+    Examples:
         >>> mmuda.judge("run", "val/images", "val/masks")["verdict"]["status"]
     """
     folder = Path(run).parent if Path(run).is_file() else Path(run)
@@ -84,6 +84,8 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     results["verdict"] = assessing.judge(
         adapted, next(iter(baseline), None), results["guard"], assessing.estimate(adapted)
     )
+    if "teacher" in results and results["metrics"]:  # A student is compared with its teacher.
+        results["verdict"].pop("to_label", None)
     write_json(run / RESULTS, results)
     print("Writing the report.", flush=True)
     write_report(probes, run / REPORT, results["verdict"])

@@ -119,7 +119,7 @@ def adapt(
     Raises:
         UserError: for a mistake in a file or an option.
 
-    Example:
+    Examples:
         >>> mmuda.adapt("day", "dusk", "run", source_masks="masks", classes="classes.txt")
     """
     require_one_process("adapt")

@@ -56,7 +56,7 @@ def report(
     Raises:
         UserError: if the runs differ in their classes or images, or their data is gone.
 
-    Example:
+    Examples:
         >>> mmuda.report(["run", "run2"], out="both.html")
     """
     places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]

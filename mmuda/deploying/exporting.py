@@ -36,7 +36,7 @@ def export(
     Raises:
         UserError: if the format does not fit the run, or the ONNX file fails its check.
 
-    Example:
+    Examples:
         >>> mmuda.export("run", "model.onnx")
     """
     out = Path(out)

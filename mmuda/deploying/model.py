@@ -106,7 +106,7 @@ def load(
     Raises:
         UserError: if `run` holds no checkpoint of mmuda.
 
-    Example:
+    Examples:
         >>> mask = mmuda.load("run")("photo.jpg")
     """
     if model is not None:

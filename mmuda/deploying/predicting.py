@@ -58,7 +58,7 @@ def predict(
     Raises:
         UserError: if the run cannot be loaded, or there is no input.
 
-    Example:
+    Examples:
         >>> mmuda.predict("run", "photos", "predicted").failures
     """
     out = Path(out)

@@ -30,7 +30,7 @@ def fetch(
     Raises:
         UserError: if they cannot be downloaded.
 
-    Example:
+    Examples:
         >>> mmuda.fetch("bcdm_r50_amazon-to-webcam")
     """
     model = resolve_config(config, pretrained=pretrained, cfg_options=cfg_options).model

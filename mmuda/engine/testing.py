@@ -57,7 +57,7 @@ def test(
     Raises:
         UserError: if the checkpoint does not fit the config, or the data cannot be read.
 
-    Example:
+    Examples:
         >>> mmuda.test("bcdm_r18_camvid-day-to-dusk", "run", show_dir="overlays")
     """
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)

@@ -68,7 +68,7 @@ def train(
     Raises:
         UserError: for a mistake in the config or the data, or if `work_dir` holds another run.
 
-    Example:
+    Examples:
         >>> mmuda.train("bcdm_r18_camvid-day-to-dusk", data_root="data")["metrics"]["mIoU"]
     """
     overrides: dict[str, Any] = dict(

@@ -47,7 +47,7 @@ def score(
     Raises:
         UserError: if a mask has no partner, another size, or a value that is no class.
 
-    Example:
+    Examples:
         >>> mmuda.score("predicted/masks", "val/masks", "classes.txt")["mIoU"]
     """
     folder, labels, classes = Path(predictions), Path(labels), Path(classes)

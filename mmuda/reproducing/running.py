@@ -60,7 +60,7 @@ def reproduce(
     Raises:
         UserError: if data is missing. The message says where it comes from.
 
-    Example:
+    Examples:
         >>> print(mmuda.reproduce("alda-4", dry_run=True).text)
     """
     require_one_process("reproduce")

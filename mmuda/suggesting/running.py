@@ -69,7 +69,7 @@ def suggest(
     Raises:
         UserError: if `out` holds files, or no image is left to label.
 
-    Example:
+    Examples:
         >>> mmuda.suggest("run", 5, "round1", format="labelme").labels
     """
     require_count("-n", n)

@@ -77,7 +77,7 @@ def sweep(
     Raises:
         UserError: for a mistake in an option. A run that fails is reported, and the others go on.
 
-    Example:
+    Examples:
         >>> print(mmuda.sweep(["alda_lenet_usps-to-mnist"], seeds=[0]).markdown)
     """
     require_one_process("sweep")

@@ -35,6 +35,8 @@ def reestimate_norms(model: Any, images: Tensor) -> dict[Any, float]:
     with ExitStack() as hooks:
         for norm in norms_of(model):
             hooks.enter_context(norm.register_forward_pre_hook(take_statistics))
+            hooks.callback(norm.train, norm.training)
+            norm.train()  # Our ResNet does not call BatchNorm that is in evaluation mode.
         joint_logits(model, images)
     return distances
 

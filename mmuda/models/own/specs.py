@@ -130,6 +130,8 @@ def _torchvision(name: str, outputs: int, bands: int, options: dict[str, Any]) -
 
 
 def _hugging_face(name: str, outputs: int, bands: int, options: dict[str, Any]) -> nn.Module:
+    # An attention kernel could be named that transformers would fetch from a hub, and run.
+    options = {key: value for key, value in options.items() if "implementation" not in key}
     config = library("hf").CONFIG_MAPPING[options["model_type"]].from_dict(options)
     return hugging_face_class(config).from_config(config, trust_remote_code=False).float()
 
