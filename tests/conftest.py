@@ -1,4 +1,5 @@
 import os
+import signal
 import tarfile
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,11 @@ from mmuda.datasets.demo_scenes import write_scenes
 
 _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
 SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, which some tests send.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

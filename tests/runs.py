@@ -56,7 +56,9 @@ def shrunk(name):
         cfg.model.get("neck", {}).update(in_channels=64)
     for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
         cfg[key].num_workers = 0
-    _shrink_images(cfg)
+    is_mit = cfg.model.backbone.type == "MixVisionTransformer"
+    # Crops are larger than these images, so for class mixing the resizing must give one size.
+    _shrink_images(cfg, dict(scale=(64, 64), keep_ratio=False) if is_mit else dict(scale=(64, 56)))
     for stage in stage_configs(cfg.train_cfg).values():
         stage.batch_size = 2
         if stage.method.type == "ICAN":
@@ -65,17 +67,17 @@ def shrunk(name):
     return cfg
 
 
-def _shrink_images(node):
+def _shrink_images(node, resize):
     if hasattr(node, "values"):
         if node.get("type") == "Resize":
-            node["scale"] = (64, 56)
+            node.update(resize)
         for key in ("size", "crop_size", "ten_crop"):
             if "type" in node and node.get(key) in (112, 224):
                 node[key] = 48
         node = list(node.values())
     if isinstance(node, list | tuple):
         for child in node:
-            _shrink_images(child)
+            _shrink_images(child, resize)
 
 
 class Recorder(Hook):

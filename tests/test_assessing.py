@@ -89,9 +89,17 @@ def probe(on_target, on_source=LABELS, labelled=False):
 
     target = Images(on_target)
     return SimpleNamespace(
-        trained=SimpleNamespace(task="classification", classes="abc"),
+        trained=SimpleNamespace(
+            task="classification", classes="abc", meta={"iteration": 1}, path=Path("iter_1.pth")
+        ),
         headline="accuracy",
-        data=SimpleNamespace(target=target, val=labelled and target, held_out=Images(on_source)),
+        data=SimpleNamespace(
+            target=target,
+            val=labelled and target,
+            held_out=Images(on_source),
+            has_source=True,
+            labelled_target=None,
+        ),
         target=samples(on_target),
         source=samples(LABELS),
         samples=lambda images, count: samples(images),

@@ -13,7 +13,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 import mmuda
 from mmuda.process import tune_process
@@ -33,7 +33,7 @@ def read(split: Path) -> list[tuple[Tensor, Tensor]]:
     return pairs
 
 
-def unet(weights: Path | None = None) -> nn.Module:
+def unet(weights: Path | None = None) -> smp.Unet:
     net = smp.Unet("resnet18", encoder_weights=None, classes=1)
     if weights:
         net.load_state_dict(torch.load(weights))

@@ -41,7 +41,8 @@ def read_own_model(
     with torch.random.fork_rng([]):
         network, options, known, note = _load(spec, checkpoint, classes)
     bands, size = bands_of(network.float()), size or known.get("size")
-    found = probe(network, len(classes), (bands, *(size or _USUAL_SIZE)))
+    height, width = size or _USUAL_SIZE
+    found = probe(network, len(classes), (bands, height, width))
     settings = found | dict(spec=spec, num_classes=len(classes), bands=bands)
     if found["type"] == "OwnClassifier":
         preprocessor, size = dict[str, Any](type="ImageNormaliser"), size or _USUAL_SIZE
@@ -89,7 +90,7 @@ def _fitting_network(
     network = specs.build_network(spec, classes, 3, json.dumps(options))
     own, bands, outputs = network.state_dict(), 3, classes
     for key, stored in find_weights(tensors, own, origin).weights.items():
-        shape = own[key].shape if key in own else ()
+        shape = own[key].shape if key in own else torch.Size()
         if len(shape) == stored.ndim == 4 and shape[1] == 3 and shape[0] == len(stored):
             bands = stored.shape[1]
         elif len(shape) == stored.ndim > 1 and shape == (classes, *stored.shape[1:]):

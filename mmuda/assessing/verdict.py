@@ -137,8 +137,8 @@ def varied_images(probe: Probe) -> list[str]:
 def _trained_on(probe: Probe) -> set[str]:
     """The labelled target images, which may not score the run. Their labels may be gone."""
     with suppress(UserError):
-        labelled = probe.data.labelled_target or ()
-        return {full_name(labelled.get_data_info(index)) for index in range(len(labelled))}
+        if labelled := probe.data.labelled_target:
+            return {full_name(labelled.get_data_info(index)) for index in range(len(labelled))}
     return set()
 
 
@@ -153,7 +153,10 @@ def _warnings(
     if guard and guard["verdict"] != "kept":
         yield f"The guard found signs of harm, and kept {guard['share']:.0%} of the adaptation."
     used = _classes_in_use(adapted.target)
-    references = (baseline and baseline.target, adapted.data.has_source and adapted.source)
+    references = (
+        baseline.target if baseline else None,
+        adapted.source if adapted.data.has_source else None,
+    )
     for (name, share), samples in zip(_FEWER_CLASSES.items(), references, strict=True):
         if samples and used < share * (usual := _classes_in_use(samples)):
             yield (

@@ -1,7 +1,7 @@
 """Applying a method's update: backward passes, the ranks' exchange and the optimiser steps."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from mmengine.optim import OptimWrapper, OptimWrapperDict
@@ -13,6 +13,7 @@ from mmuda.engine.gradients import Loss, add_gradient
 from mmuda.errors import UserError, some
 from mmuda.losses import Statistic
 from mmuda.methods import Batch, Network, Update
+from mmuda.models.freezing import frozen
 
 
 class Updater:
@@ -73,22 +74,14 @@ class Updater:
             parameter.grad = None
         return means
 
-    @contextmanager
-    def _only_moving(self, moves: Sequence[str]) -> Iterator[None]:
+    def _only_moving(self, moves: Sequence[str]) -> AbstractContextManager[None]:
         """Fixed parts get no gradients. `Network` sees to the backbone, whose graph it may keep."""
-        fixed = [
+        return frozen(
             parameter
             for part, parameters in self.parameters.items()
             if part not in (*moves, "backbone")
             for parameter in parameters
-        ]
-        for parameter in fixed:
-            parameter.requires_grad_(False)
-        try:
-            yield
-        finally:
-            for parameter in fixed:
-                parameter.requires_grad_(True)
+        )
 
 
 class _JointStep:

@@ -61,7 +61,7 @@ class STAR(DrawnHeads, ThreeSteps):
     needs = frozenset()
 
     def __init__(self, k: int = 5, noise: float | None = None, **steps: Any) -> None:
-        super().__init__(k=k, **steps)  # type: ignore[call-arg]
+        super().__init__(k=k, **steps)
         self.noise = noise
 
 
@@ -73,7 +73,7 @@ class STAROnCLAN(DrawnHeads, CLAN):
     needs = frozenset()
 
     def __init__(self, noise: float | None = None, **clan: Any) -> None:
-        super().__init__(diversity=0, **clan)  # type: ignore[call-arg]
+        super().__init__(diversity=0, **clan)
         self.noise = noise
 
     def build(self, net: Network) -> None:

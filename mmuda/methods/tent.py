@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -12,6 +11,7 @@ from mmuda.methods.interface.base import Terms, Update
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.source_only import SourceOnly
+from mmuda.models.freezing import frozen
 from mmuda.registry import METHODS
 
 _NORMS = (_BatchNorm, nn.GroupNorm, nn.LayerNorm)
@@ -43,16 +43,6 @@ class TENT(SourceOnly):
             logits = net.forward(batch).mean_logits
             return {"ent": math.log(logits.shape[1]) * Term.mean_of(entropy(logits), batch.valid)}
 
-        with self._fixing_the_rest(net), net.in_modes(lambda m: isinstance(m, _BatchNorm)):
+        rest = (p for p in net.model.parameters() if p not in self._moved)
+        with frozen(rest), net.in_modes(lambda m: isinstance(m, _BatchNorm)):
             yield Update(self.name, ("backbone",), target=target)
-
-    @contextmanager
-    def _fixing_the_rest(self, net: Network) -> Iterator[None]:
-        fixed = [p for p in net.model.parameters() if p.requires_grad and p not in self._moved]
-        for parameter in fixed:
-            parameter.requires_grad_(False)
-        try:
-            yield
-        finally:
-            for parameter in fixed:
-                parameter.requires_grad_(True)

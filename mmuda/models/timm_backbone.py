@@ -42,9 +42,9 @@ class TimmMaps(nn.Module):
         import timm
 
         super().__init__()
-        self.net: Any = timm.create_model(model_name, in_chans=in_channels)
-        self.out_indices = list(out_indices)
-        self.net.prune_intermediate_layers(self.out_indices)
+        net: Any = timm.create_model(model_name, in_chans=in_channels)
+        self.net, self.out_indices = net, list(out_indices)
+        net.prune_intermediate_layers(self.out_indices)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)

@@ -31,7 +31,8 @@ class TwoScaleSegmentor(BiDecoderSegmentor):
     def __init__(
         self, attention_head: dict, detail: tuple[int, int] = (512, 512), **segmentor: Any
     ) -> None:
-        super().__init__(**segmentor | {"num_heads": 1})
+        segmentor["num_heads"] = 1
+        super().__init__(**segmentor)
         self.attention_head = MODELS.build(attention_head)
         self.windows = Windows(detail, (detail[0] // 2, detail[1] // 2))
 

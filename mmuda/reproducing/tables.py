@@ -114,7 +114,7 @@ def _run(
         target = pair.partition("-to-")[2]
         changes = changes | {"train_dataloader.source.dataset.domain": target}
     file = shipped_configs()[config].resolve()
-    arguments = dict(shared, config=file, pair=pair or None, seed=seed)
+    arguments: dict[str, Any] = dict(shared, config=file, pair=pair or None, seed=seed)
     arguments["cfg_options"] = changes | dict(cfg_options)
     return Run(resolve_config(**arguments), arguments, changes, seed)
 
