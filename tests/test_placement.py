@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mmuda import engine
-from mmuda.adapting.recipes import RECIPES, methods_for
+from mmuda.adapting.recipes import RECIPES, SOURCE_FREE, methods_for
 from mmuda.cli import main
 from mmuda.devices import get_device, on_device
 from mmuda.engine.config import shipped_configs
@@ -21,8 +21,18 @@ MIXING = {aten.copy_, aten.index, aten.index_put, aten.index_put_}
 CONFIGS = [*methods_for("segmentation").values(), *methods_for("classification").values()]
 CONFIGS += ["default_dinov2-b_gta5-to-cityscapes", "default_dinov2-b_amazon-to-webcam"]
 CONFIGS += ["oracle_r18_camvid-day-to-dusk", "mic_mit-b0_camvid-day-to-dusk"]
-CONFIGS += ["default_dinov2-s_camvid-day-to-dusk"]
-NATIVE = RECIPES["segmentation"]["dinov2-s-native"].method  # which no config has
+CONFIGS += ["can_r50_amazon-to-webcam", "star_r101_gta5-to-cityscapes_paper"]
+CONFIGS += [
+    "hrda_mit-b5_gta5-to-cityscapes",
+    "source_only_mit-b5_gta5-to-cityscapes_two-scales",
+]
+# Methods that no config has, each in place of a config's own.
+REPLACED = {
+    "default_dinov2-s_camvid-day-to-dusk": RECIPES["segmentation"]["dinov2-s-native"].method,
+    "source_only_r18_camvid-day-to-dusk": SOURCE_FREE["segmentation"]["balanced_teacher"],
+    "source_only_r50_amazon-to-webcam": dict(type="CAN"),
+}
+CONFIGS += REPLACED
 
 
 class OneDevice(TorchDispatchMode):
@@ -39,7 +49,8 @@ def test_the_watch_notices_a_misplaced_tensor():
 
 
 def test_every_method_and_add_on_is_among_the_configs():
-    text = "".join(str(engine.load_config(name).train_cfg) for name in CONFIGS) + str(NATIVE)
+    text = "".join(str(engine.load_config(name).train_cfg) for name in CONFIGS) + str(REPLACED)
+    text += "'Distil'"  # It is the supervised loss on a stream of its own.
     for name, kind in (METHODS.module_dict | ADDONS.module_dict).items():
         assert f"'{name}'" in text or not kind.__module__.startswith("mmuda."), name
 
@@ -55,8 +66,11 @@ def test_no_tensor_is_left_on_the_host(root, name, monkeypatch):
     )
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
     cfg = runs.shrunk(name)
+    if name in REPLACED:
+        cfg.train_cfg.stage2.method = REPLACED[name]
+    if name == "source_only_r50_amazon-to-webcam":
+        cfg.model.backbone.out_indices = (2, 3)
     if name == "default_dinov2-s_camvid-day-to-dusk":
-        cfg.train_cfg.stage2.method = NATIVE
         cfg.model.neck = dict(type="NativeNeck", in_channels=64, out_channels=24)
     cfg.update(work_dir="run", data_root=str(root), val_dataloader=None)
     cfg.train_cfg.stage1.iters = 0

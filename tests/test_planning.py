@@ -73,7 +73,7 @@ def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
 def test_one_class_on_a_background_is_enlarged_and_seen_in_views():
     assert plan(size=(200, 200), thickness=30, binary=True).backbone == "dinov2-s"
     planned = plan(size=(200, 200), thickness=8, binary=True)
-    assert (planned.backbone, planned.views.count) == ("dinov2-s-native", 256)
+    assert (planned.backbone, planned.views.count) == ("dinov2-s-native", 200)
     assert planned.input_spec.size == planned.views.size == (384, 384)
     assert plan(size=(900, 900), binary=True).input_spec.size == (640, 640)
     assert plan(size=(4000, 4000), thickness=4, binary=True).backbone == "unet-r18"

@@ -17,7 +17,7 @@ from mmuda.errors import UserError
 
 NAME = '<b id="x">$\\bad$ & 猫</b>'
 SECTIONS = ["Loss curves", "Convergence", "Confidence", "Agreement of the two heads"]
-SECTIONS += ["Proxy A-distance", "Singular values", "t-SNE"]
+SECTIONS += ["Singular values", "Proxy A-distance", "t-SNE"]
 # It runs in a page of its own, since the report allows no script.
 LOOKING = """<iframe src="report.html" width="1200" onload="
   const page = this.contentDocument, images = [...page.images];

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -120,7 +121,6 @@ class ICAN(CAN):
     reads_indices = True
     labels: Tensor
     trust: Tensor
-    round: Tensor
 
     def __init__(
         self, rounds: int = 85, share: float = 0.125, unsure: float = _UNSURE, **can: Any
@@ -132,13 +132,19 @@ class ICAN(CAN):
         super().build(net)
         self.register_buffer("labels", torch.zeros(len(self.whole_target), dtype=torch.long))
         self.register_buffer("trust", torch.zeros(len(self.whole_target)))
-        self.register_buffer("round", torch.tensor(-1))
         self.hits = Tally(2)  # the right source predictions of the round, and all of them
+        self._round = -1
+
+    def get_extra_state(self) -> int:
+        return self._round
+
+    def set_extra_state(self, state: int) -> None:
+        self._round = state
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         later = (progress - self.first_phase) / (1 - self.first_phase)
-        if later >= 0 and (number := int(later * self.rounds)) != self.round:
-            self.round.fill_(number)
+        if later >= 0 and (number := int(later * self.rounds)) != self._round:
+            self._round = number
             self._choose_labels(net)
         yield from super().updates(net, progress)
 
@@ -148,13 +154,12 @@ class ICAN(CAN):
         right = torch.stack(on_source).mean(0).argmax(1) == source.labels
         self.hits.values += torch.stack([right.sum(), torch.ones_like(right).sum()])
         terms = super().class_terms(on_source, source, on_target, target)
-        if not self.trust.any():
-            return terms
         labels, trust = self.labels[target.indices], self.trust[target.indices]
         taught = weighted_cross_entropy(on_target, labels, trust)
+        share = self.share * self.trust.any()  # It is 0 while no label is trusted.
         return {
-            "src": (1 - self.share) * terms["src"],
-            "tgt": self.share * self.source_weight * taught,
+            "src": replace(terms["src"], total=(1 - share) * terms["src"].total),
+            "tgt": self.source_weight * replace(taught, total=share * taught.total),
         }
 
     @torch.no_grad()

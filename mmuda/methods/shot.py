@@ -32,7 +32,6 @@ class SHOT(SourceOnly):
     tasks = ("classification",)
     uses_source, uses_target, reads_indices = False, True, True
     labels: Tensor
-    round: Tensor
 
     def __init__(
         self, weight: float = 0.3, diversity: float = 1.0, rounds: int = 15, **supervised: Any
@@ -46,11 +45,17 @@ class SHOT(SourceOnly):
 
     def build(self, net: Network) -> None:
         self.register_buffer("labels", torch.zeros(len(self.whole_target), dtype=torch.long))
-        self.register_buffer("round", torch.tensor(-1))
+        self._round = -1
+
+    def get_extra_state(self) -> int:
+        return self._round
+
+    def set_extra_state(self, state: int) -> None:
+        self._round = state
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
-        if self.weight and (number := int(progress * self.rounds)) != self.round:
-            self.round.fill_(number)
+        if self.weight and (number := int(progress * self.rounds)) != self._round:
+            self._round = number
             self._label_the_target(net)
 
         def target(batch: Batch) -> Terms:
@@ -73,7 +78,7 @@ class SHOT(SourceOnly):
             rows = [(output.features, output.mean_logits.softmax(1)) for output in outputs]
         features, weights = map(torch.cat, zip(*rows, strict=True))
         features = F.normalize(F.pad(features, (0, 1), value=1))
-        is_absent = weights.argmax(1).bincount(minlength=weights.shape[1]) == 0
+        is_absent = F.one_hot(weights.argmax(1), weights.shape[1]).sum(0) == 0
         for _ in range(2):
             cosines = features @ F.normalize(weights.T @ features).T
             labels = cosines.masked_fill(is_absent | (weights.sum(0) == 0), -2).argmax(1)

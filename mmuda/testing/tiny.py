@@ -33,6 +33,7 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
     built = METHODS.build(method)
     if not built.uses_source:  # Such methods train the normalisation.
         cfg.model.backbone.norm_cfg = dict(type="BN")
+        cfg.model.backbone.frozen_stages = -1
     if "stage_outputs" in built.needs:
         cfg.model.backbone.out_indices = (0, 1)
     if "two_scales" in built.needs:
