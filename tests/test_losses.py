@@ -90,17 +90,22 @@ def test_soft_iou_and_its_gradient_class_by_class():
     assert soft_iou_loss(logits, torch.full_like(labels, 255)) == 0
 
 
-def test_coarse_labels_are_those_at_the_cells_centres():
+@pytest.mark.parametrize("alternating", [False, True])
+def test_coarse_labels_are_those_at_the_cells_centres(alternating):
     def iteration(s, progress):
         after, before = s.labels[:, 2::4, 2::4], s.labels[:, 1::4, 1::4]
         rows, columns = (torch.arange(side) for side in after.shape[1:])
         labels = torch.where((rows[:, None] + columns) % 2 == 0, after, before)
+        labels = labels if alternating else after
         z1, z2 = (head(s.model.backbone(s.source)) for head in s.model.heads)
         loss = sum(F.cross_entropy(z, labels, ignore_index=255) for z in (z1, z2))
         loss = loss + 2 * soft_iou_loss((z1 + z2) / 2, labels)
         s.descend(backbone=loss, heads=loss)
 
     ours, theirs = (
-        Setting("segmentation", type="SourceOnly", iou_weight=2, coarse=True) for _ in "12"
+        Setting(
+            "segmentation", type="SourceOnly", iou_weight=2, coarse=True, alternating=alternating
+        )
+        for _ in "12"
     )
     assert ours.train().distance(theirs.transcribe(iteration)) < 1e-9

@@ -198,7 +198,7 @@ def _use_method(
     # The recipe keeps its form of the source's loss. The weights of the terms are the method's.
     supervised = supervised_arguments(stage["method"])
     method.get("host", method).update(
-        {k: supervised[k] for k in ("iou_weight", "coarse") if k in supervised}
+        {k: supervised[k] for k in ("iou_weight", "coarse", "alternating") if k in supervised}
     )
     stage.update(method=method, guard=dict(probe=recipe.guard_probe, allow_rescue=True))
     if choices.method == "default":

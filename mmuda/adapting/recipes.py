@@ -73,7 +73,7 @@ def _default(**addons: str) -> dict[str, Any]:
     )
 
 
-_WITH_IOU = dict(iou_weight=1, coarse=True)
+_WITH_IOU = dict(iou_weight=1, coarse=True, alternating=True)
 _JITTER = [dict(type="ColorJitter", brightness=0.5, contrast=0.5, saturation=0.5, hue=0.2)]
 _HALVED = {"model.backbone.half_weights": True}
 _SLOWER = {"optim_wrapper.optimizer.lr": 2e-4}

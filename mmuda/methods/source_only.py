@@ -25,6 +25,7 @@ class SourceOnly(Method):
         iou_weight: of a soft IoU loss on the heads' mean, which helps small classes.
         coarse: shrink the labels to the logits' size, which is quicker than the reverse.
         over_all_pixels: count unlabelled pixels in the mean, as mmsegmentation does.
+        alternating: shrink `coarse` labels without shifting them by half a pixel.
     """
 
     name: ClassVar[str] = "source_only"
@@ -37,11 +38,13 @@ class SourceOnly(Method):
         iou_weight: float = 0.0,
         coarse: bool = False,
         over_all_pixels: bool = False,
+        alternating: bool = False,
     ) -> None:
         super().__init__()
         if temperature <= 0:
             raise ValueError(f"temperature must be above 0, not {temperature}")
-        self.temperature, self.coarse, self.over_all_pixels = temperature, coarse, over_all_pixels
+        self.temperature, self.over_all_pixels = temperature, over_all_pixels
+        self.coarse, self.alternating = coarse, alternating
         self.source_weight, self.iou_weight = float(source_weight), float(iou_weight)
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
@@ -55,7 +58,9 @@ class SourceOnly(Method):
 
     def source_terms(self, output: Output, batch: LabelledBatch) -> Terms:
         logits, labels = (
-            output.coarsely(batch.labels) if self.coarse else (output.logits, batch.labels)
+            output.coarsely(batch.labels, self.alternating)
+            if self.coarse
+            else (output.logits, batch.labels)
         )
         term = cross_entropy(logits, labels, self.temperature)
         term = Term(term.total, labels.numel()) if self.over_all_pixels else term

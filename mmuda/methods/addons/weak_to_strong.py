@@ -48,7 +48,7 @@ class WeakToStrong(AddOn):
         return replace(target, images=torch.stack(varied), labels=labels)
 
     def loss(self, output: Output, view: WeightedBatch) -> Term:
-        logits, labels = output.coarsely(view.labels)
+        logits, labels = output.coarsely(view.labels, alternating=True)
         overlap = len(logits) * soft_iou_loss(torch.stack(logits).mean(0), labels)
         total = cross_entropy(logits, labels).mean + self.iou_weight * overlap
         return self.weight * Term.of_batch(total, len(view))

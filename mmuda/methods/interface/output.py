@@ -56,10 +56,10 @@ class Output:
             return torch.ones_like(self.last_features[:, 0], dtype=torch.bool)
         return self.at_cells(self.batch.valid)
 
-    def coarsely(self, labels: Tensor) -> tuple[list[Tensor], Tensor]:
+    def coarsely(self, labels: Tensor, alternating: bool = False) -> tuple[list[Tensor], Tensor]:
         """Each head's logits at their own size, and the labels at those places' centres."""
         size = self.coarse_logits[0].shape[2:]
-        labels = _at_centres(labels, size) if size else labels
+        labels = _at_centres(labels, size, alternating) if size else labels
         return [self.model.resize_logits(z, size) for z in self.coarse_logits], labels
 
     def at_cells(self, values: Tensor) -> Tensor:
@@ -70,13 +70,15 @@ class Output:
         return F.interpolate(values[:, None].float(), size, mode="nearest")[:, 0].to(values.dtype)
 
 
-def _at_centres(labels: Tensor, size: Sequence[int]) -> Tensor:
-    """Where a cell's centre lies between two pixels, neighbouring cells take opposite sides.
+def _at_centres(labels: Tensor, size: Sequence[int], alternating: bool) -> Tensor:
+    """If `alternating`, cells whose centres lie between two pixels take the two sides in turn.
 
     Always taking one side would shift the labels, and self-training would repeat that shift.
     """
     maps = labels[:, None].float()
     after = F.interpolate(maps, size, mode="nearest-exact")
+    if not alternating:
+        return after[:, 0].long()
     before = F.interpolate(maps.flip(2, 3), size, mode="nearest-exact").flip(2, 3)
     rows, columns = (torch.arange(side, device=labels.device) for side in size)
     return torch.where((rows[:, None] + columns) % 2 == 0, after, before)[:, 0].long()
