@@ -16,6 +16,18 @@ from mmuda.datasets.demo_scenes import write_scenes
 _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
 SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
 
+# Of these files, `make quick` runs only the tests that are marked `quick`.
+_SLOW = """accuracy adapt bcdm benchmark commands configs default deploying devices distilling guide
+    inference launchers learning methods models placement platforms ranks release report reproducing
+    scenes survival sweep""".split()  # noqa: SIM905
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") not in _SLOW:
+            item.add_marker("quick")
+
 
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, which some tests send.

@@ -97,6 +97,7 @@ def test_starting_from_an_mmseg_model_and_back(streets):
 
 
 @pytest.mark.parametrize("method", ["default", "source_only"])
+@pytest.mark.quick
 def test_classification_with_a_flat_target(root, method):
     images = sorted((root / "demo_streets/clear/train/images").iterdir())
     for number, image in enumerate(images):
@@ -123,6 +124,7 @@ def test_classification_with_a_flat_target(root, method):
         ({"--source-masks": "my data/hazy"}, "has no mask in"),
     ],
 )
+@pytest.mark.quick
 def test_mistakes_are_named(streets, capsys, change, message):
     assert adapt(streets | change) == 2
     assert message in capsys.readouterr().err

@@ -81,6 +81,7 @@ def test_the_camvid_split_is_rebuilt_from_its_release(real_root):
         (["score", "a", "b", "--classes", "camvid"], "a is not a folder"),
     ],
 )
+@pytest.mark.quick
 def test_mistakes_exit_with_2(capsys, arguments, message):
     assert main(arguments) == 2
     assert message in capsys.readouterr().err

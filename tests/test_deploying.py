@@ -62,6 +62,7 @@ def ids(path):
     return np.asarray(Image.open(path))
 
 
+@pytest.mark.quick
 def test_predict_gives_what_test_gives_from_the_checkpoint_alone(root, run):
     engine.test(runs.BCDM, run, data_root=root, out="tested")
     shutil.copy(run / "iter_4.pth", "alone.pth")
@@ -174,6 +175,7 @@ def test_onnx_gives_what_predict_gives_at_any_size(root, scene, config):
             assert confidence == pytest.approx([probability] * 3, rel=0.01)
 
 
+@pytest.mark.quick
 def test_a_fixed_size_takes_floats_and_a_wrong_file_is_noticed(root, run, scene):
     export(run, "model.onnx", size=(96, 64))
     (given,) = onnxruntime.InferenceSession("model.onnx").get_inputs()

@@ -56,6 +56,11 @@ def test_methods_keep_the_promises(method):
     check_method(method, ranks=False)
 
 
+@pytest.mark.quick
+def test_the_check_takes_a_name_and_a_task():
+    check_method("SourceOnly", ["classification"], ranks=False)
+
+
 def test_methods_keep_two_ranks_in_step():
     check_ranks(*SHIPPED, *VARIANTS)
 

@@ -84,6 +84,8 @@ def test_every_call_that_worked_still_does(surface):
     for name, old in surface["names"].items():
         value = pkgutil.resolve_name(name)
         new = released.parameters(value) if old else []
+        required = {p[0] for p in old if p[2] is True}  # These may gain a default.
+        new = [[*p[:2], p[0] in required or p[2]] for p in new]
         positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
         assert new[: len(positional)] == positional, name
         assert all(parameter in new for parameter in old), name

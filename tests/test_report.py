@@ -58,6 +58,7 @@ def test_a_segmentors_report_in_chromium(root, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 @pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.quick
 def test_a_classifiers_report_has_aldas_weights(root, labelled):
     options = {} if labelled else {"val_dataloader": None}
     run = runs.train(root, runs.shrunk("alda_r18_amazon-to-webcam"), options)

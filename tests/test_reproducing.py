@@ -48,6 +48,7 @@ def test_every_row_runs_the_method_that_it_names_and_its_quoted_scores_add_up(na
             assert mean(row.scores.values()) == pytest.approx(row.mean, abs=0.35)
 
 
+@pytest.mark.quick
 def test_a_dry_run_needs_no_data_and_a_real_one_says_where_it_comes_from(capsys):
     assert not main(["reproduce", *DIGITS, "--methods", "alda", "--dry-run"])
     assert "These 4 runs take about" in capsys.readouterr().out
@@ -77,6 +78,7 @@ def test_a_shared_first_stage_trains_once_and_changes_no_weight(root, capsys):
     assert cells["Source-only", "mean"]["ours"] == ""
 
 
+@pytest.mark.quick
 def test_tables_by_class_and_of_sources_against_targets():
     def finished(table, scores, **metrics):
         results = [dict(headline="h", metrics=dict(h=s, **metrics), overrides={}) for s in scores]

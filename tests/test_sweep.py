@@ -63,6 +63,7 @@ def started(monkeypatch):
     return jobs
 
 
+@pytest.mark.quick
 def test_the_table(root, started):
     markdown = sweep([SOURCE_ONLY, ALDA], data_root=root, iters=10).markdown
     assert markdown == Path("work_dirs/sweep/table.md").read_text("utf-8")
@@ -72,6 +73,7 @@ def test_the_table(root, started):
     assert "| 81.0 | 1 | 0 | +10.0 † | 2.0 | 98.6 |" in markdown
 
 
+@pytest.mark.quick
 def test_pairs_and_shards(root, started):
     configs = ["source_only_r50_amazon-to-webcam", "alda_r50_amazon-to-webcam"]
     for index in (1, 2, 3):
