@@ -119,6 +119,8 @@ def probe(on_target, on_source=LABELS, labelled=False):
         (probe(SPOILT, labelled=True), probe(LABELS, labelled=True), "worse", "a (-50.0), b"),
         (probe(SPOILT, labelled=True), probe(SPOILT, labelled=True), "no clear change", "+0.0"),
         (probe(USELESS, labelled=True), probe(WRONG, labelled=True), "unusable", "under half of"),
+        (probe(WRONG, WRONG, True), probe(WRONG, WRONG, True), "unusable", "the source itself"),
+        (probe(LABELS, WRONG), None, "warning", "the source itself"),
     ],
 )
 def test_verdicts(adapted, baseline, status, words):

@@ -58,6 +58,11 @@ def test_a_dry_run_needs_no_data_and_a_real_one_says_where_it_comes_from(capsys)
     assert not Path("work_dirs").exists()
 
 
+def test_grey_and_coloured_digits_are_both_timed(capsys):
+    assert not main(["reproduce", "alda-4", "--methods", "alda", "--seeds", "0", "--dry-run"])
+    assert "svhn-to-mnist" in capsys.readouterr().out
+
+
 def test_a_shared_first_stage_trains_once_and_changes_no_weight(root, capsys):
     flags = ["reproduce", *DIGITS, "--data-root", str(root), "--methods", "source-only", "dann"]
     assert not main([*flags, "--device", "cpu", "cpu"])

@@ -94,8 +94,8 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
 
 
 def _rescore(probe: Probe) -> None:
-    folder, metrics = probe.trained.path.parent, metrics_of(probe)
-    results = read_results(folder)
+    print(f"Scoring {(folder := probe.trained.path.parent)}.", flush=True)
+    metrics, results = metrics_of(probe), read_results(folder)
     results.pop("oracle_best", None)  # It rested on the earlier labels.
     results.get("teacher", {}).pop("metrics", None)  # So did they.
     if "selection" in results:

@@ -21,6 +21,7 @@ _CANDIDATES = {"segmentation": 47, "classification": 1000}
 _SCORED_SOURCE = {"segmentation": 8, "classification": 83}  # images, if none is held out
 _LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
+_LEAST_SOURCE_SCORE = 5  # points; below it, the model has not learnt even its source
 _SOURCE_DROP = 2  # points
 _FEWER_CLASSES = {"the source-only model's": 0.7, "those on the source": 0.4}
 
@@ -36,14 +37,14 @@ def judge(
     Args:
         estimate: what `mmuda.assessing.estimate` gives for `adapted`.
     """
-    metric, val = adapted.headline, adapted.data.val
+    val = adapted.data.val
     warnings = list(_warnings(adapted, baseline, guard))
     verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
     on_source = verdict["source_score"] = (
         _source_score(adapted) if adapted.data.has_source else None
     )
-    if baseline and not baseline.trained.meta["iteration"]:
-        verdict["baseline"] = "untouched"
+    if not (baseline and baseline.trained.meta["iteration"]):
+        verdict["baseline"] = "untouched" if baseline else None
     if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
         verdict["labelled_target_images"] = count
     if estimate:
@@ -64,14 +65,27 @@ def judge(
         verdict["status"] = "improved" if low > 0 else "worse" if high < 0 else "no clear change"
     else:
         verdict["to_label"] = varied_images(adapted)
-    if val and on_source and (on_target := adapted.tallies(val).scores(metric)[0]) < on_source / 2:
+    if on_source is not None and (failure := _failure(adapted, on_source)):
         if verdict["status"] != "worse":
             verdict["status"] = "unusable" if is_labelled else "warning"
-        warnings.append(
-            f"The model is of little use, whatever it gained: its {metric.replace('_', ' ')} is "
-            f"{on_target:.1f} on the target, under half of its {on_source:.1f} on the source."
-        )
+        warnings.append(f"The model is of little use, whatever it gained: {failure}")
     return verdict
+
+
+def _failure(probe: Probe, on_source: float) -> str | None:
+    metric, val = probe.headline.replace("_", " "), probe.data.val
+    on_target = probe.tallies(val).scores(probe.headline)[0] if val else None
+    if max(on_source, on_target or 0) < _LEAST_SOURCE_SCORE:
+        return (
+            f"its {metric} is only {on_source:.1f} on the source itself. Train for longer, and "
+            "look at the labels in the contact sheet of `mmuda check`."
+        )
+    if on_target is not None and on_target < on_source / 2:
+        return (
+            f"its {metric} is {on_target:.1f} on the target, under half of its {on_source:.1f} on "
+            "the source."
+        )
+    return None
 
 
 def _source_score(probe: Probe) -> float:
@@ -97,7 +111,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
         worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
         lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
     if count := verdict.get("labelled_target_images"):
-        alike = ", and its baseline alike" * (baseline != "untouched")
+        alike = ", and its baseline alike" * (baseline == "source-only")
         lines.append(
             f"The labels of {count} target image{'s' * (count > 1)} trained this model{alike}. "
             "They are not among those that score it."

@@ -1,6 +1,8 @@
 """An ONNX file with 8-bit weights and activations."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,7 +41,7 @@ def quantise(
     inputs, model = onnx_check.onnx_inputs(trained, images, size), onnx.load(path, "protobuf")
     calibrating, checking = inputs[::2], inputs[1::2] or inputs
     before = _labels(path, checking)
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, _without_advice():
         onnx.save(model, original := Path(scratch, "float.onnx"))
         quantization.quantize_static(
             original,
@@ -64,6 +66,20 @@ def quantise(
             "student of `mmuda distill --backbone r18`."
         )
     return {"agreement": agreement, "int8_agreement": overlap}
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """onnxruntime advises a preprocessing step, which our users could not take."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return "pre-processing before quantization" not in record.getMessage()
+
+    logging.root.addFilter(is_other)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(is_other)
 
 
 def _labels(path: Path, inputs: Sequence[np.ndarray]) -> np.ndarray:

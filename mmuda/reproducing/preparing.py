@@ -47,12 +47,17 @@ def estimate_hours(runs: Sequence[Run]) -> list[float]:
             size = _image_size(run.cfg)
             small = [min(side, _TIMED_SIDE) for side in size]
             if (key := repr((run.cfg.model.backbone, small))) not in timed:
-                bands = len(run.cfg.model.data_preprocessor.mean)
-                timed[key] = time_network(run.cfg, (bands, *small))[0]
+                timed[key] = time_network(run.cfg, (_bands(run.cfg), *small))[0]
             stages = stage_configs(run.cfg.train_cfg).values()
             passes = sum(s.iters * s.batch_size * METHODS.build(s.method).cost for s in stages)
             hours.append(passes * timed[key] * math.prod(size) / math.prod(small) / 3600)
     return hours
+
+
+def _bands(cfg: Config) -> int:
+    """Digits in colour have one mean for all three bands."""
+    dataset = next(dataset_configs(cfg.train_dataloader.source))
+    return 3 if dataset.get("colour") else len(cfg.model.data_preprocessor.mean)
 
 
 def _image_size(cfg: Config) -> tuple[int, int]:
