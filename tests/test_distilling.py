@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 import runs
+import torch
 from stand_ins import save
 from test_default import blobs, fields
 from test_own_models import trained_on_blobs
@@ -15,6 +16,7 @@ from mmuda.adapting import judging
 from mmuda.cli import main
 from mmuda.deploying import quantising
 from mmuda.errors import UserError
+from mmuda.models.resnet import BasicBlock
 
 NARROW = ["model.backbone.stem_channels=8", "model.backbone.base_channels=8"]
 NARROW += ["model.neck.in_channels=[3,8,16,32]", "optim_wrapper.optimizer.lr=0.005"]
@@ -66,3 +68,12 @@ def test_a_classifier_of_a_benchmark_is_distilled(root, monkeypatch):
     results = mmuda.distill(run, "small", iters=2, batch_size=2, pretrained="none")
     assert (results["method"], results["config"]) == ("distilled", "distilled_mobilenetv3")
     assert mmuda.load("small").classes == mmuda.load(run).classes
+
+
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="Older versions export by tracing.")
+def test_exported_convolutions_have_constant_weights_that_int8_can_quantise():
+    block, images = BasicBlock(64, 64).eval(), torch.zeros(1, 64, 32, 32)
+    graph = torch.onnx.export(block, (images,), dynamo=True).model_proto.graph
+    weights = [node.input[1] for node in graph.node if node.op_type == "Conv"]
+    assert len(weights) == 2
+    assert set(weights) <= {tensor.name for tensor in graph.initializer}

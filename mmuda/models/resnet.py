@@ -22,7 +22,8 @@ def normed_conv(conv: nn.Module, norm: Any, inputs: Tensor) -> Tensor:
         return norm(conv(inputs))
     frozen = isinstance(norm, _BatchNorm) and not norm.training and norm.track_running_stats
     cells = inputs.numel() // conv.in_channels // (conv.stride[0] * conv.stride[1])
-    if not frozen or cells < conv.weight[0].numel():
+    # An exporter merges BN by itself, and `--int8` needs the weights to be constants.
+    if not frozen or torch.onnx.is_in_onnx_export() or cells < conv.weight[0].numel():
         return norm(_convolve(conv, inputs, conv.weight, None))
     scale = torch.rsqrt(norm.running_var + norm.eps)
     scale = scale * norm.weight if norm.affine else scale
