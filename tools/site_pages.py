@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from mkdocs.structure.files import File, Files
 _ROOT = Path(__file__).resolve().parents[1]
 _OUTSIDE = ("README.md", "CONTRIBUTING.md", "LICENSE", "configs/*/README.md", "examples/*.py")
 _LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#]+")
+_PICTURE = re.compile(r'(?<=<img src=")[^"]+')
 
 
 def _in_site(path: str) -> str:
@@ -27,8 +29,11 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     """Links are written for the repository, in which the pages lie elsewhere."""
     folder = Path(page.file.abs_src_path).resolve().parent.relative_to(_ROOT).as_posix()
 
-    def moved(link: re.Match[str]) -> str:
+    def moved(link: re.Match[str], page_folder: str) -> str:
         target = _in_site(posixpath.normpath(posixpath.join(folder, link[0])))
-        return posixpath.relpath(target, posixpath.dirname(page.file.src_uri) or ".")
+        return posixpath.relpath(target, page_folder or ".")
 
-    return _LINK.sub(moved, markdown)
+    # MkDocs leaves HTML as it is, so a picture's path must start from the finished page.
+    for pattern, own in ((_LINK, page.file.src_uri), (_PICTURE, page.file.dest_uri)):
+        markdown = pattern.sub(partial(moved, page_folder=posixpath.dirname(own)), markdown)
+    return markdown
