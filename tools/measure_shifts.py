@@ -6,6 +6,7 @@ finished is not repeated, and one that was stopped goes on.
 
 import argparse
 import json
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +47,13 @@ def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dic
 
 
 def with_target_labels(forward: Path, reverse: Path) -> float:
-    """The score of the source-only model of the opposite shift, which learnt this one's target."""
+    """The score of the source-only model of the opposite shift, which learnt this one's target.
+
+    It is NaN if the two shifts were planned with different networks.
+    """
+    plans = (json.loads((folder / "plan.json").read_bytes()) for folder in (forward, reverse))
+    if len({plan["backbone"] for plan in plans}) > 1:
+        return math.nan
     with sharing_features(keep=True):
         probe = Probe(Trained(forward / BASELINE, cached=True))
         probe.trained.model.load_state_dict(Trained(reverse / BASELINE).model.state_dict())
@@ -66,7 +73,9 @@ def score(probe: Probe) -> float:
 
 
 def shown(scores: Sequence[float]) -> str:
-    return f"{mean(scores):.1f}" + (f" ± {stdev(scores):.1f}" if len(scores) > 1 else "")
+    return f"{mean(scores):.1f}" + (
+        f" ± {stdev(scores):.1f}" if len(scores) > 1 and not math.isnan(scores[0]) else ""
+    )
 
 
 def main() -> None:
