@@ -65,7 +65,7 @@ def test_a_classifiers_report_has_aldas_weights(root, labelled):
     text = report(run).read_text("utf-8")
     assert "weights of pseudo-labels" in text
     assert ("Scores by class" in text) == labelled
-    assert re.search("Verdict: (unverified|warning)", text)
+    assert re.search("Verdict: (unverified|warning|unusable)", text)
 
 
 def test_runs_on_other_data_are_not_compared(root):

@@ -1,6 +1,6 @@
 """Keeping the ranks' copies of the networks equal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -58,14 +58,23 @@ def summing_tallies(method: nn.Module) -> Iterator[None]:
         values.copy_(before + ranks.summed(values - before))
 
 
-def share_buffers(model: nn.Module, method: nn.Module) -> None:
-    """Live BN statistics are averaged, and the method's other buffers become the first rank's."""
+def live_norms(model: nn.Module) -> set[nn.Module]:
+    """The BN layers whose statistics would now drift apart between the ranks."""
+    return set(filter(_is_live_norm, model.modules())) if ranks.count() > 1 else set()
+
+
+def share_buffers(model: nn.Module, method: nn.Module, were_live: Collection = ()) -> None:
+    """Live BN statistics are averaged, and the method's other buffers become the first rank's.
+
+    Args:
+        were_live: BN layers that a method put in training mode only during its updates.
+    """
     if ranks.count() == 1:
         return
     statistics = [
         buffer
         for norm in (*model.modules(), *method.modules())
-        if _is_live_norm(norm) and not isinstance(norm, nn.SyncBatchNorm)
+        if (_is_live_norm(norm) or norm in were_live) and not isinstance(norm, nn.SyncBatchNorm)
         for buffer in norm.buffers()
         if buffer.is_floating_point()
     ]

@@ -19,7 +19,7 @@ from mmuda.engine.classes import require_model_classes
 from mmuda.engine.compiling import compiled_run, compiler
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
-from mmuda.engine.exchange import share_buffers, summing_tallies
+from mmuda.engine.exchange import live_norms, share_buffers, summing_tallies
 from mmuda.engine.guard import Guard
 from mmuda.engine.ledger import Ledger
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
@@ -276,6 +276,7 @@ class StagedLoop(BaseLoop):
         labelled = batches.pop("labelled_target", None)
         batches = stage.method.views(updater.net, batches, step)
         means: dict[str, list[Tensor]] = defaultdict(list)
+        were_live: set[nn.Module] = set()
         for update in stage.method.updates(updater.net, step / stage.iters):
             if labelled is not None and (
                 update.source or update.both or not stage.method.uses_source
@@ -283,10 +284,11 @@ class StagedLoop(BaseLoop):
                 loss = partial(stage.labelled_loss, updater.net)
                 update = replace(update, views={**update.views, "labelled_target": loss})
                 batches["labelled_target"] = labelled
+            were_live |= live_norms(self.runner.model)
             with summing_tallies(stage.method):
                 for term, mean in updater.apply(update, batches).items():
                     means[f"{update.name}.{term}"].append(mean)
-        share_buffers(self.runner.model, stage.method)
+        share_buffers(self.runner.model, stage.method, were_live)
         self._ledger.add(f"iteration {self.iter + 1} ({stage.name})", means)
 
     def _reads_terms(self, step: int) -> bool:
