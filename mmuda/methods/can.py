@@ -13,6 +13,7 @@ from mmuda.methods.dann import domain_cross_entropy
 from mmuda.methods.interface.base import Terms, Update
 from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.rounds import InRounds
 from mmuda.methods.interface.tally import Tally
 from mmuda.methods.source_only import SourceOnly
 from mmuda.registry import METHODS
@@ -109,7 +110,7 @@ class CAN(SourceOnly):
 
 
 @METHODS.register_module()
-class ICAN(CAN):
+class ICAN(InRounds, CAN):
     """CAN that, after its first phase, also learns confident labels whose domain is in doubt.
 
     Args:
@@ -133,13 +134,6 @@ class ICAN(CAN):
         self.register_buffer("labels", torch.zeros(len(self.whole_target), dtype=torch.long))
         self.register_buffer("trust", torch.zeros(len(self.whole_target)))
         self.hits = Tally(2)  # the right source predictions of the round, and all of them
-        self._round = -1
-
-    def get_extra_state(self) -> int:
-        return self._round
-
-    def set_extra_state(self, state: int) -> None:
-        self._round = state
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         later = (progress - self.first_phase) / (1 - self.first_phase)

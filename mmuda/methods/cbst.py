@@ -12,6 +12,7 @@ from mmuda.methods.interface.base import Terms, Update
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
+from mmuda.methods.interface.rounds import InRounds
 from mmuda.methods.interface.shadow import Shadow
 from mmuda.methods.interface.tally import Tally
 from mmuda.methods.source_only import SourceOnly
@@ -21,7 +22,7 @@ _BINS, _BINS_PER_NAT = 1024, 64  # of −ln(1 − confidence), since confidences
 
 
 @METHODS.register_module()
-class CBST(SourceOnly):
+class CBST(InRounds, SourceOnly):
     """In each round, a snapshot of the network labels the surest share of every class.
 
     Args:
@@ -47,13 +48,6 @@ class CBST(SourceOnly):
     def build(self, net: Network) -> None:
         self.snapshot = Shadow(net, live_norms=False)
         self.confidences = Tally(len(net.classes), _BINS)  # of the round so far
-        self._round = -1
-
-    def get_extra_state(self) -> int:
-        return self._round
-
-    def set_extra_state(self, state: int) -> None:
-        self._round = state
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         if (number := int(progress * self.rounds)) != self._round:

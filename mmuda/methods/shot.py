@@ -13,12 +13,13 @@ from mmuda.losses import Term, cross_entropy, entropy
 from mmuda.methods.interface.base import Terms, Update
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.network import Network
+from mmuda.methods.interface.rounds import InRounds
 from mmuda.methods.source_only import SourceOnly
 from mmuda.registry import METHODS
 
 
 @METHODS.register_module()
-class SHOT(SourceOnly):
+class SHOT(InRounds, SourceOnly):
     """With the heads fixed and no source, predictions are made confident and diverse.
 
     Args:
@@ -45,13 +46,6 @@ class SHOT(SourceOnly):
 
     def build(self, net: Network) -> None:
         self.register_buffer("labels", torch.zeros(len(self.whole_target), dtype=torch.long))
-        self._round = -1
-
-    def get_extra_state(self) -> int:
-        return self._round
-
-    def set_extra_state(self, state: int) -> None:
-        self._round = state
 
     def updates(self, net: Network, progress: float) -> Iterator[Update]:
         if self.weight and (number := int(progress * self.rounds)) != self._round:
