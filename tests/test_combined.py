@@ -89,13 +89,14 @@ WIDE = {  # the stand-in's stripes are then wider than a cell
 }
 
 
-@pytest.mark.parametrize("keeps_areas", [False, True])
-def test_weak_to_strong_equals_the_transcription(root, views, keeps_areas):
+@pytest.mark.parametrize(("keeps_areas", "offset"), [(False, 0), (True, 0), (True, 2)])
+def test_weak_to_strong_equals_the_transcription(root, views, keeps_areas, offset):
+    offsets = offset * torch.linspace(-1, 1, 19).double()
     runner, recorder = train(
         root,
         "dacs_r101_gta5-to-cityscapes",
         host=dict(type="SourceOnly", source_weight=0.5),
-        teacher=dict(decay=DECAY, keeps_areas=keeps_areas),
+        teacher=dict(decay=DECAY, keeps_areas=keeps_areas, area_offsets=offsets.tolist()),
         addons=dict(taught=dict(type="WeakToStrong", iou_weight=0.7)),
     )
     model = literal.stock_copy(recorder.start)
@@ -108,9 +109,10 @@ def test_weak_to_strong_equals_the_transcription(root, views, keeps_areas):
         (features,) = model.backbone(strong)
         heads = [literal.aspp(head, features, features.shape[2:]) for head in model.heads]
         guesses = (sum(logits(teacher, target)[0]) / 2 + shifts[:, None, None]).argmax(1)
+        at_first = sum(logits(first, target)[0]) / 2 + offsets[:, None, None]
         wanted, given = (
             classes.flatten().bincount(minlength=19) / classes.numel()
-            for classes in (sum(logits(first, target)[0]).argmax(1), guesses)
+            for classes in (at_first.argmax(1), guesses)
         )
         shifts += keeps_areas * (wanted - given) / (wanted + given + 2e-3)
         rows, columns = np.indices(features.shape[2:])

@@ -14,11 +14,12 @@ import runs
 import tensorrt_support as tensorrt
 import torch
 from PIL import Image
+from sklearn.metrics import cohen_kappa_score
 from stand_ins import save
 
 import mmuda
 from mmuda import engine
-from mmuda.adapting import geometry, zooming
+from mmuda.adapting import geometry, thresholding, zooming
 from mmuda.adapting.recipes import RECIPES
 from mmuda.analysis import gallery
 from mmuda.datasets.varying import vary_intensity
@@ -143,12 +144,19 @@ def test_varied_intensities_keep_hues_and_which_side_is_brighter(seed):
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
-        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 73}, 768),
+        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 76}, 768),
+        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 75}, 544),
         ({224: 50, 272: 60, 384: 70, 544: 70.3, 768: 90}, 384),
         ({224: 60, 272: 70, 384: 70, 544: 70, 768: 70}, 272),
         (defaultdict(int), 384),
     ],
-    ids=["small objects", "too little gain", "equally good and cheaper", "nothing found"],
+    ids=[
+        "small objects",
+        "a little surer",
+        "too little gain",
+        "equally good and cheaper",
+        "nothing found",
+    ],
 )
 def test_the_zoom_climbs_while_that_pays(scores, expected):
     assert zooming.climb((384, 384), lambda size: scores[size[0]])[0] == (expected, expected)
@@ -162,25 +170,51 @@ def test_the_expected_iou_is_that_of_masks_drawn_by_the_probabilities():
     assert abs(expected - 100 * (truth & mask).sum() / (truth | mask).sum()) < 0.7
 
 
-def test_the_zoom_stays_with_the_model_and_not_with_its_baseline(monkeypatch):
+def test_kappa_is_scikit_learns():
+    first, second = torch.rand(2, 500, generator=torch.Generator().manual_seed(0)).cumsum(0) > 0.6
+    assert thresholding.kappa(first, second) == pytest.approx(
+        100 * cohen_kappa_score(first, second)
+    )
+    assert thresholding.kappa(first & False, second & False) == 0
+
+
+@pytest.mark.parametrize("bias", [-3, 0, 2])
+def test_the_threshold_undoes_a_bias_of_the_logits(bias):
+    seeded = torch.Generator().manual_seed(0)
+    truth = torch.rand(200_000, generator=seeded) < 0.2
+    first, *others = 6 * truth - 3.5 + bias + 1.5 * torch.randn(3, len(truth), generator=seeded)
+    agreement = thresholding.agreement_by_threshold(first, others)
+    fewest_errors = min(agreement, key=lambda threshold: ((first > threshold) != truth).sum())
+    assert thresholding.steadiest_threshold(agreement) == fewest_errors == bias
+
+
+@pytest.mark.parametrize("kappas", [(90, 80, 70, 60, 50), (70, 75, 80, 80.4, 70), (0, 0, 0, 0, 0)])
+def test_the_threshold_stays_with_no_clear_peak(kappas):
+    assert thresholding.steadiest_threshold(dict(enumerate(kappas, -2))) == 0
+
+
+def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(monkeypatch):
     monkeypatch.setattr(geometry, "_LEAST_SIDE", 96)
     monkeypatch.setattr(zooming, "_LEAST_SIDE", 32)
     monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", replace(NATIVE, crop=(48, 48)))
     monkeypatch.setattr("mmuda.adapting.judging.write_report", lambda *_: None)
     options = fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
-    sureness = zooming._sureness
 
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(zooming, "_sureness", interrupted)
+    monkeypatch.setattr(zooming, "expected_iou", interrupted)
     with pytest.raises(KeyboardInterrupt):
         mmuda.adapt(out="run", **options)
-    monkeypatch.setattr(zooming, "_sureness", lambda *a: sureness(*a) + 200 * (a[2][0] == 64))
+    monkeypatch.setattr(zooming, "expected_iou", lambda maps, _: 50 * (maps[0].shape[1] == 32))
+    monkeypatch.setattr(zooming, "steadiest_threshold", lambda _: 2)
     results = mmuda.adapt(out="run", resume=True, **options)
     sizes = [Trained(run).input_spec.size for run in ("run/iter_4.pth", "run", "run/source_only")]
     assert sizes == [(64, 64), (64, 64), (96, 96)]
-    assert "resized to 64×64" in json.loads(Path("run/plan.json").read_bytes())["reasons"]["zoom"]
+    reasons = json.loads(Path("run/plan.json").read_bytes())["reasons"]
+    assert "resized to 64×64" in reasons["zoom"] and "probability of 88%" in reasons["threshold"]
+    methods = [Trained(run).stored("train_cfg").stage2.method for run in ("run", "run/source_only")]
+    assert [*methods[0].teacher.area_offsets] == [0, -2] and "teacher" not in methods[1]
     assert RunData(Trained("run")).source[0]["inputs"].shape == (3, 96, 96)
     (config,) = Path("run").glob("*.py")
     assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]

@@ -1,6 +1,7 @@
 """DINOv2 against timm's, and its cache against running without one."""
 
 import copy
+import os
 import re
 from unittest.mock import Mock
 
@@ -9,7 +10,8 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch.testing import assert_close
 
-from mmuda.models import DINOv2
+from mmuda.files import cache_folder
+from mmuda.models import DINOv2, feature_cache
 from mmuda.models.pretrained import start_backbone
 
 SMALL = dict(width=64, depth=3)
@@ -112,3 +114,17 @@ def test_a_folder_serves_other_runs_but_never_other_weights_or_precisions(timms)
         assert not second(images).equal(features)
     second.load_state_dict(DINOv2(**SMALL).state_dict())
     assert not second(images).allclose(features, atol=0.1)
+
+
+def test_pruning_spares_the_features_that_were_used_last(monkeypatch):
+    def use(value):
+        with feature_cache.sharing_features(keep=True):
+            compute = Mock(side_effect=torch.neg)
+            feature_cache.FeatureCache(1).features(torch.full((1, 500), value), compute, "", 1)
+        return compute.called
+
+    monkeypatch.setattr(feature_cache, "_KEPT_BYTES", 2500)  # two files
+    assert use(1.0) and use(2.0)
+    for age, path in enumerate(sorted(cache_folder().glob("features/*"), key=os.path.getmtime)):
+        os.utime(path, (age, age))
+    assert [use(1.0), use(3.0), use(1.0), use(2.0)] == [False, True, False, True]

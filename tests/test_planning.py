@@ -72,6 +72,7 @@ def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
 
 def test_one_class_on_a_background_is_enlarged_and_seen_in_views():
     assert plan(size=(200, 200), thickness=30, binary=True).backbone == "dinov2-s"
+    assert plan(size=(400, 400), thickness=36, binary=True).backbone == "dinov2-s"
     planned = plan(size=(200, 200), thickness=8, binary=True)
     assert (planned.backbone, planned.views.count) == ("dinov2-s-native", 200)
     assert planned.input_spec.size == planned.views.size == (384, 384)

@@ -17,7 +17,7 @@ from mmuda.reading.raster import MAX_PIXELS
 
 _MOST_ENLARGED = 2
 _ENLARGED, _LEAST_SIDE = 1.5, 384  # for views; an object must span a few patches of 16 pixels
-_LARGE = 0.25  # an object's width over the image's side
+_LARGE = 96  # pixels of an object's width in the enlarged image, against crops of 224
 _LEAST_SHRINKING = 1.5  # Up to this, tiles would gain too little.
 _THINNEST = 3.5  # pixels; the resizing networks predict about one cell in so many
 _LONGEST_WHOLE = 1024  # `predict` tiles longer images of a model that does not resize.
@@ -51,12 +51,13 @@ def thin_classes(profile: DataProfile, shrinking: float) -> list[str]:
     return [n for n, pixels in thickness.items() if n != common and pixels / shrinking < _THINNEST]
 
 
-def has_large_objects(profile: DataProfile) -> bool:
-    """Whether the rarest class's objects span so much of an image that crops would cut them."""
+def has_large_objects(profile: DataProfile, recipe: Recipe) -> bool:
+    """Whether the rarest class's objects are so wide that the recipe's views would cut them."""
     source = profile.domains["source"]
     shares, thickness = source.shares or {}, source.thickness or {}
     rarest = min(thickness, key=shares.__getitem__, default=None)
-    return rarest is not None and 2 * thickness[rarest] >= _LARGE * source.side
+    zoom = _enlarged(source.side, recipe) / source.side
+    return rarest is not None and 2 * thickness[rarest] * zoom >= _LARGE
 
 
 def tiled(recipe: Recipe, tile: tuple[int, int] | None, reason: str) -> Geometry:
@@ -96,7 +97,7 @@ def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -
 
     def size_of(role: str) -> tuple[int, int]:
         domain = profile.domains[role]
-        side = np.clip(_ENLARGED * domain.side, _LEAST_SIDE, math.sqrt(math.prod(recipe.size)))
+        side = _enlarged(domain.side, recipe)
         return size or _in_shape_of(domain.sizes, side**2, recipe.multiple)
 
     source, target = size_of("source"), size_of("target")
@@ -145,6 +146,10 @@ def own(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -> G
         f"Images keep their size, and training sees {_shown(recipe.crop)} crops. If the model was "
         "trained on resized images, give that --size.",
     )
+
+
+def _enlarged(side: float, recipe: Recipe) -> float:
+    return float(np.clip(_ENLARGED * side, _LEAST_SIDE, math.sqrt(math.prod(recipe.size))))
 
 
 def _warning(profile: DataProfile, size: tuple[int, int]) -> str:

@@ -82,10 +82,12 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     run = adapted.trained.path.parent
     results = read_results(run)
     results["verdict"] = assessing.judge(
-        adapted, next(iter(baseline), None), results["guard"], assessing.estimate(adapted)
+        adapted,
+        next(iter(baseline), None),
+        results["guard"],
+        assessing.estimate(adapted),
+        suggests=not ("teacher" in results and results["metrics"]),  # Its teacher is the measure.
     )
-    if "teacher" in results and results["metrics"]:  # A student is compared with its teacher.
-        results["verdict"].pop("to_label", None)
     write_json(run / RESULTS, results)
     print("Writing the report.", flush=True)
     write_report(probes, run / REPORT, results["verdict"])

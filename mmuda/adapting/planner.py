@@ -126,7 +126,8 @@ def _pick_backbone(
         return "r18", why_tiles, choices.start.description
     name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
     finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
-    finds_objects = finds_objects and not geometry.has_large_objects(profile)
+    native = RECIPES["segmentation"]["dinov2-s-native"]
+    finds_objects = finds_objects and not geometry.has_large_objects(profile, native)
     if finds_objects and not choices.backbone:
         name = "dinov2-s-native"
     if profile.channels > 3 and not choices.backbone:
@@ -195,11 +196,10 @@ def _use_method(
         optimiser["parts"] = optimiser.get("parts", {}) | parts
     if method["type"] == "Combined":
         method.setdefault("host", dict(type="SourceOnly"))
-    # The recipe keeps its form of the source's loss. The weights of the terms are the method's.
+    # The recipe keeps its form of the source's loss. Its weight is the method's.
     supervised = supervised_arguments(stage["method"])
-    method.get("host", method).update(
-        {k: supervised[k] for k in ("iou_weight", "coarse", "alternating") if k in supervised}
-    )
+    supervised.pop("source_weight", None)
+    method.get("host", method).update(supervised)
     stage.update(method=method, guard=dict(probe=recipe.guard_probe, allow_rescue=True))
     if choices.method == "default":
         addons = [addon["type"] for addon in method.get("addons", {}).values()]

@@ -1,10 +1,13 @@
-"""Finding, with no label, the size at which the target's objects look like the source's."""
+"""Finding, with no label, the size at which the target's objects look like the source's.
+
+The predictions that this takes also serve to choose the target's threshold.
+"""
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda.adapting.building import with_target_size
-from mmuda.adapting.plan import PLAN
+from mmuda.adapting.plan import PLAN, last_stage
+from mmuda.adapting.thresholding import agreement_by_threshold, steadiest_threshold
 from mmuda.datasets.geometry import resized_like_pillow
 from mmuda.datasets.scenes import read_sample
 from mmuda.deploying.preparing import Preparation
@@ -31,18 +35,20 @@ Size = tuple[int, int]
 _STEPS = 2  # of √2, in each direction
 _LEAST_SIDE, _MOST_PIXELS, _MULTIPLE = 224, 768**2, 16
 _PIXELS_SEEN, _LEAST_IMAGES = 16 * 384**2, 6
-# Points for each doubling. Outlines are a little sharper in any enlarged image, which is no gain.
-_HANDICAP = 1
+# Points that an enlargement by one step and by two must gain. Outlines are a little sharper in any
+# enlarged image, and far from the trained size a model grows surer of its mistakes too.
+_ENLARGING_COSTS = (0.5, 4)
 
 
 def choose_zoom(run: Path) -> None:
-    """Give a run that has paused before its last stage the best size for its target."""
+    """Give a run that has paused before its last stage the size and threshold for its target."""
     trained = Trained(run)
     planned: Any = tuple(trained.stored("zoom_search").size)
-    target = RunData(trained).target
+    target, objects = RunData(trained).target, foreground(trained.classes)
     count = max(_PIXELS_SEEN // math.prod(planned), _LEAST_IMAGES)
     images = [read_sample(target.get_data_info(i))[0] for i in spread(len(target), count)]
-    size, scores = climb(planned, lambda size: _sureness(trained, images, size))
+    logits = cache(partial(_logits, trained, images))
+    size, scores = climb(planned, lambda size: expected_iou([*logits(size).softmax(1)], objects))
 
     content = read_checkpoint(trained.path)
     config = with_target_size(content["meta"]["config"], size)
@@ -50,15 +56,23 @@ def choose_zoom(run: Path) -> None:
     content["meta"] |= {"config": config, "input_spec": None}
     content["meta"]["preprocessing"]["test_pipeline"] = config["test_pipeline"]
     tried = ", ".join(f"{score:.1f} at {w}×{h}" for (h, w), score in sorted(scores.items()))
-    reason = (
-        f"The first stage's model expects an IoU on the target of {tried}. The target is resized "
-        f"to {size[1]}×{size[0]}."
-    )
-    print(f"  zoom: {reason}", flush=True)
+    reasons = {
+        "zoom": f"The first stage's model expects an IoU on the target of {tried}. The target is "
+        f"resized to {size[1]}×{size[0]}."
+    }
+    teacher = last_stage(config["train_cfg"])["method"].get("teacher") or {}
+    if len(trained.classes) == 2 and teacher.get("keeps_areas") and len(scores) > 1:
+        margins = {each: _margins(logits(each), planned) for each in scores}
+        agreement = agreement_by_threshold(margins.pop(size), [*margins.values()])
+        threshold = steadiest_threshold(agreement)
+        teacher["area_offsets"] = (0, -threshold)
+        reasons["threshold"] = _why_threshold(agreement, threshold, trained.classes[1])
+    print(*(f"  {subject}: {reason}" for subject, reason in reasons.items()), sep="\n", flush=True)
     if (run / PLAN).is_file():
         plan = json.loads((run / PLAN).read_bytes())
-        plan["reasons"]["zoom"], plan["input_spec"]["size"] = reason, size
-        plan["views"]["size"] = size
+        plan["reasons"] |= reasons
+        plan["views"]["size"] = plan["input_spec"]["size"] = size
+        plan["train_cfg"] = config["train_cfg"]
         write_json(run / PLAN, plan)
     write_checkpoint(trained.path, content)
 
@@ -70,7 +84,10 @@ def climb(planned: Size, score: Callable[[Size], float]) -> tuple[Size, dict[Siz
     @cache
     def merit(size: Size) -> float:
         scores[size] = score(size)
-        return scores[size] - _HANDICAP * math.log2(size[0] / planned[0]) * (scores[size] > 0)
+        steps = 2 * math.log2(size[0] / planned[0])
+        one, two = _ENLARGING_COSTS
+        cost = max(one * steps, one + (two - one) * (steps - 1))
+        return scores[size] - cost * (scores[size] > 0)
 
     ladders = [
         [_zoomed(planned, 2 ** (direction * step / 2)) for step in range(1, _STEPS + 1)]
@@ -104,15 +121,29 @@ def _zoomed(size: Size, zoom: float) -> Size:
     return height, width
 
 
+def _why_threshold(agreement: Mapping[int, float], threshold: int, name: str) -> str:
+    usual = f"The masks at those sizes agree with a kappa of {agreement[0]:.1f}"
+    if not threshold:
+        return f"{usual}, and no other threshold gives a clear peak, so it stays as it is."
+    return (
+        f"{usual}, and of {agreement[threshold]:.1f} if {name} needs a probability of "
+        f"{1 / (1 + math.exp(-threshold)):.0%}. Self-training takes the areas of that threshold."
+    )
+
+
+def _margins(logits: Tensor, size: Size) -> Tensor:
+    return F.interpolate(logits[:, 1:] - logits[:, :1], size, mode="bilinear")
+
+
 @torch.no_grad()
-def _sureness(trained: Trained, images: Sequence[Any], size: Size) -> float:
+def _logits(trained: Trained, images: Sequence[Any], size: Size) -> Tensor:
+    """The mean of the heads', N×K×H×W at the resolution that they predict."""
     spec, device = trained.input_spec, torch.device(trained.device)
     precision = autocast_type(trained.stored("train_cfg").get("amp", False), device)
     net = Network(trained.model, trained.classes, precision)
     prepare = Preparation(replace(spec, size=None)).to(device)
-    probabilities = []
+    logits = []
     for image in tracked(images, f"Trying the target at {size[1]}×{size[0]}"):
         pixels = torch.tensor(resized_like_pillow(image, size[::-1], spec.mode), device=device)
-        logits = net.predict(Batch(images=prepare(pixels[None])))
-        probabilities.append((logits[0] / len(net.heads)).softmax(0))
-    return expected_iou(probabilities, foreground(trained.classes))
+        logits.append(net.predict(Batch(images=prepare(pixels[None]))) / len(net.heads))
+    return torch.cat(logits)

@@ -31,11 +31,13 @@ def judge(
     baseline: Probe | None,
     guard: Mapping[str, Any] | None = None,
     estimate: Mapping[str, Any] | None = None,
+    suggests: bool = True,
 ) -> dict[str, Any]:
     """The `verdict` of `results.json`. `guard` is that file's too.
 
     Args:
         estimate: what `mmuda.assessing.estimate` gives for `adapted`.
+        suggests: whether a verdict that lacks labels or a baseline names images to label.
     """
     val = adapted.data.val
     warnings = list(_warnings(adapted, baseline, guard))
@@ -63,7 +65,7 @@ def judge(
     if baseline and is_labelled:
         low, high = verdict["gain"]["interval"]
         verdict["status"] = "improved" if low > 0 else "worse" if high < 0 else "no clear change"
-    else:
+    elif suggests:
         verdict["to_label"] = varied_images(adapted)
     if on_source is not None and (failure := _failure(adapted, on_source)):
         if verdict["status"] != "worse":

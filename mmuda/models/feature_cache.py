@@ -1,6 +1,7 @@
 """What frozen layers made of each image, found again by the image's content."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -106,6 +107,8 @@ class FeatureCache:
             value = safetensors.torch.load((self.folder / key).read_bytes())["features"]
         except (OSError, SafetensorError):
             return None
+        with suppress(OSError):  # Pruning spares the newest files.
+            os.utime(self.folder / key)
         self._hold(key, value)
         return value
 

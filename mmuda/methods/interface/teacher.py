@@ -1,5 +1,7 @@
 """A mean teacher (Tarvainen and Valpola 2017) that weighs its pseudo-labels."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -25,6 +27,8 @@ class Teacher(Shadow):
             as many pixels as the starting weights would. Self-training can then move a class to
             other pixels, but cannot make it swell or wither.
         live_norms: as for `Shadow`.
+        area_offsets: one for each class, added to the starting weights' logits before the areas
+            to keep are counted.
     """
 
     shifts: Tensor
@@ -38,11 +42,15 @@ class Teacher(Shadow):
         margins: tuple[float, float] = (0, 0),
         keeps_areas: bool = False,
         live_norms: bool = True,
+        area_offsets: Sequence[float] | None = None,
     ) -> None:
         super().__init__(net, live_norms)
         require_choice("weighting", weighting, "share", "confidence")
         if not all(0 <= share <= 1 for share in (decay, threshold, *margins)):
             raise ValueError("the teacher's decay, threshold and margins are shares from 0 to 1")
+        self.area_offsets = area_offsets or [0] * len(net.classes)
+        if len(self.area_offsets) != len(net.classes):
+            raise ValueError(f"area_offsets needs a number for each of {len(net.classes)} classes")
         self.decay, self.weighting = decay, weighting
         self.threshold, self.margins = threshold, margins
         self.first = Shadow(net, live_norms) if keeps_areas else None
@@ -60,10 +68,9 @@ class Teacher(Shadow):
     def label(self, batch: Batch) -> WeightedBatch:
         logits = self(batch).mean_logits
         if self.first:
-            logits = (logits.movedim(1, -1) + self.shifts).movedim(-1, 1)
-            wanted, given = (
-                _areas(z, batch.valid) for z in (self.first(batch).mean_logits, logits)
-            )
+            logits = _shifted(logits, self.shifts)
+            first = _shifted(self.first(batch).mean_logits, logits.new_tensor(self.area_offsets))
+            wanted, given = (_areas(z, batch.valid) for z in (first, logits))
             self.shifts += (wanted - given) / (wanted + given + _SMALL_AREA)
         confidence, labels = logits.softmax(1).max(1)
         weights = confidence
@@ -79,6 +86,10 @@ class Teacher(Shadow):
         valid = torch.ones_like(confidence, dtype=torch.bool) if valid is None else valid
         counts = torch.stack([((confidence >= self.threshold) & valid).sum(), valid.sum()])
         return Term(*ranks.summed(counts).to(confidence.dtype)).mean
+
+
+def _shifted(logits: Tensor, by_class: Tensor) -> Tensor:
+    return (logits.movedim(1, -1) + by_class).movedim(-1, 1)
 
 
 def _areas(logits: Tensor, valid: Tensor | None) -> Tensor:
