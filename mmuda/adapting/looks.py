@@ -22,12 +22,16 @@ from mmuda.registry import DATASETS, MODELS
 from mmuda.seeding import seeded
 
 _IMAGES, _SIDE = 12, 280  # of each domain; a side is 20 patches
-_MARGIN = 0.03  # of cosine. Smaller differences do not tell which look is better.
+_MARGIN = 0.06  # of cosine. Smaller differences do not tell which look is better.
 
 
 @torch.no_grad()
 def likeness_of_looks(cfg: Config) -> dict[str, float]:
-    """For each look, the mean cosine between a target patch and its nearest source patch."""
+    """For each look, the mean cosine between a source patch and its nearest target patch.
+
+    The other way round, the target's plain background would match in any look. Plain grey is among
+    the looks because losing its colour can by itself bring a target closer to the source.
+    """
     with seeded(0):
         backbone = MODELS.build(dict(cfg.model.backbone, cache_mb=0))
     start_backbone(backbone, cfg.model.pretrained)
@@ -46,18 +50,19 @@ def likeness_of_looks(cfg: Config) -> dict[str, float]:
 
     source, target = (_some_images(cfg.train_dataloader[role]) for role in ("source", "target"))
     known = patches(source, "the source")
-    looks = {"as it is": target, "inverted": [*map(inverted, target)]}
+    negatives = [*map(inverted, target)]
+    looks = {"as it is": target, "grey": [*map(inverted, negatives)], "inverted": negatives}
     return {
-        look: round((patches(images, look) @ known.T).amax(1).mean().item(), 3)
+        look: round((known @ patches(images, look).T).amax(1).mean().item(), 3)
         for look, images in looks.items()
     }
 
 
 def with_best_look(plan: Plan, likeness: Mapping[str, float]) -> Plan:
-    inverts = likeness["inverted"] > likeness["as it is"] + _MARGIN
+    inverts = likeness["inverted"] > max(likeness["as it is"], likeness["grey"]) + _MARGIN
     found = (
-        f"The target's patches resemble the source's by {likeness['as it is']:.2f} as they are, "
-        f"and by {likeness['inverted']:.2f} in inverted grey"
+        f"The target's images resemble the source's by {likeness['as it is']:.2f} as they are, "
+        f"{likeness['grey']:.2f} in grey and {likeness['inverted']:.2f} in inverted grey"
     )
     outcome = "so the model inverts every image first" if inverts else "so they are not inverted"
     return replace(
