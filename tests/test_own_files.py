@@ -13,6 +13,7 @@ from PIL import Image
 from pycocotools import mask as run_lengths
 from stand_ins import save
 
+import mmuda
 from mmuda.adapting import check
 from mmuda.adapting.inputs import Inputs
 from mmuda.cli import main
@@ -265,3 +266,14 @@ def test_check_takes_a_config(root, config):
     findings = check(config, data_root=root, out="out")
     assert (findings.problems, list(findings.shares)) == ([], ["source", "val"])
     assert sum(findings.shares["source"].values()) == pytest.approx(1)
+
+
+def test_a_source_with_no_masks_is_told_of_both_tasks(folders, capsys):
+    assert main(["check", "--source", "source", "--target", "target"]) == 2
+    message = capsys.readouterr().err
+    assert "add --source-masks" in message and "--data-root" not in message
+
+
+def test_a_file_of_weights_is_not_taken_for_a_config(folders):
+    with pytest.raises(UserError, match="Give it as --checkpoint"):
+        mmuda.adapt(out="run", model="best.pth", **folders)

@@ -136,7 +136,7 @@ def test_classes_files_as_they_are_saved(text, values):
         ("road 1\ncar 1\n", "value 1 more than once"),
         ("road 1 2\ncar 3 4\n", "cannot tell"),
         ("road, car, sky", "several cells"),
-        ("road\n", "lists 1 classes"),
+        ("road\n", "lists 1 class\\."),
         ("road 0 0 0\ncar 0 0 256", "line 2: .* outside 0 to 255"),
         ("chaussée\nciel".encode("cp1252"), "not UTF-8"),
         ("road\ncar".encode("utf-16"), "not UTF-8"),

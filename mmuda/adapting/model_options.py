@@ -32,6 +32,11 @@ class ModelOptions:
     def __post_init__(self) -> None:
         if self.model is None and (self.checkpoint or self.mean or self.std):
             raise UserError("--checkpoint, --mean and --std go with --model.")
+        if self.is_mmseg and str(self.model).endswith((".pth", ".pt", ".ckpt", ".safetensors")):
+            raise UserError(
+                f"--model names the network, and {self.model} is a file of weights. Give it as "
+                f"--checkpoint. --model is {specs.FORMS}."
+            )
         if self.is_mmseg and (self.mean or self.std or not self.checkpoint):
             raise UserError(
                 f"--model {self.model} is taken for an mmseg config, which needs --checkpoint and "

@@ -78,7 +78,8 @@ def export(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
     outcome = deploying.export(source_run, **options)
-    print(f"Wrote {some(outcome['files'])}, of {outcome['megabytes']:.1f} MB.")
+    files, kind = some(outcome["files"]), options["format"]
+    print(f"Wrote {files} in the {kind} format, of {outcome['megabytes']:.1f} MB.")
     if "input" in outcome:
         print(outcome["input"])
     if "agreement" in outcome:

@@ -108,6 +108,9 @@ class ClassDataset(Dataset):
         return {"img_path": self.paths[index], **label, **stored}
 
     def refuse(self, problem: str, expected: Sequence[str], sought: Path) -> NoReturn:
+        if self.scaling:  # Only a user's own folders have one.
+            cure = "To classify, arrange the files as shown. To segment, add --source-masks"
+            refuse_layout(f"{self.root / self.domain} {problem}", self.root, expected, sought, cure)
         refuse_layout(
             f"{type(self).__name__} ({self.domain}) {problem}", self.root, expected, sought
         )

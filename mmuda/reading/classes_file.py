@@ -85,8 +85,8 @@ def _is_total(last: Row, others: Sequence[Row]) -> bool:
 def _check(path: Path, rows: list[Row], most: int) -> None:
     if not 2 <= len(rows) <= most:
         raise UserError(
-            f"{path} lists {len(rows)} classes. List 2 to {most}, one a line, "
-            "the background included."
+            f"{path} lists {len(rows)} class{'es' * (len(rows) != 1)}. List 2 to {most}, one a "
+            "line, the background included."
         )
     for line, name, numbers in rows:
         limit = 255 if len(numbers) == 3 else 2**16 - 1

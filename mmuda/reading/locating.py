@@ -33,7 +33,11 @@ def full_domain_name(given: str, domains: Mapping[str, Sequence[str]], title: st
     return given
 
 
-def refuse_layout(problem: str, root: Path, expected: Sequence[StrPath], sought: Path) -> NoReturn:
+def refuse_layout(
+    problem: str, root: Path, expected: Sequence[StrPath], sought: Path, cure: str | None = None
+) -> NoReturn:
+    """The default `cure` suits a benchmark's data set."""
+    unpack = f"Unpack the data set as shown, or give --data-root the folder that holds {root.name}/"
     existing = next(folder for folder in (sought, *sought.parents) if folder.is_dir())
     lines = [
         f"{problem}.",
@@ -43,7 +47,7 @@ def refuse_layout(problem: str, root: Path, expected: Sequence[StrPath], sought:
         "Found:",
         f"  {existing}/",
         *(_tree(existing, levels=2, indent="    ") or ["    (nothing)"]),
-        f"Unpack the data set as shown, or give --data-root the folder that holds {root.name}/.",
+        f"{cure or unpack}.",
     ]
     raise UserError("\n".join(lines))
 

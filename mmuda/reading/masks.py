@@ -144,8 +144,8 @@ def _open(path: StrPath, page: int, allow_jpeg: bool = False) -> tuple[Image.Ima
     image, is_deep = open_upright(path, "mask", page)
     if image.format in ("JPEG", "MPO") and not allow_jpeg:
         raise UserError(
-            f"{path} is a JPEG, which alters values. Export masks again as PNG or, for two "
-            "classes, pass --mask-threshold 127."
+            f"The mask {path} is a JPEG, which alters values. Export masks again as PNG or, for "
+            "two classes, pass --mask-threshold 127."
         )
     return image, is_deep
 

@@ -101,6 +101,6 @@ def explaining_unreadable(path: object, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # Decoders raise almost anything on a damaged file.
         reason = getattr(error, "strerror", None) or str(error).partition(" '")[0]
-        raise UserError(
-            f"Cannot read the {kind} {path}: {reason.rstrip('.')}. Replace the file or remove it."
-        ) from error
+        is_missing = isinstance(error, FileNotFoundError)
+        cure = "Check the name" if is_missing else "Replace the file or remove it"
+        raise UserError(f"Cannot read the {kind} {path}: {reason.rstrip('.')}. {cure}.") from error

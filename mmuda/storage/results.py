@@ -39,6 +39,9 @@ def checkpoint_of(run: Path) -> Path:
     if run.is_file():
         return run
     if not (checkpoints := checkpoints_in(run)):
-        raise UserError(f"{run} is neither a checkpoint nor a work folder that has one.")
+        raise UserError(
+            f"{run} is neither a checkpoint nor a work folder that has one. Give the --out of "
+            "`adapt`, or the --work-dir of `train`."
+        )
     results = read_results(run)
     return run / results["checkpoint"] if results.get("selection") else checkpoints[-1]
