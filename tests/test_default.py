@@ -207,8 +207,10 @@ def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(mo
     with pytest.raises(KeyboardInterrupt):
         mmuda.adapt(out="run", **options)
     monkeypatch.setattr(zooming, "expected_iou", lambda maps, _: 50 * (maps[0].shape[1] == 32))
-    monkeypatch.setattr(zooming, "steadiest_threshold", lambda _: 2)
+    monkeypatch.setattr(zooming, "agreement_by_threshold", lambda *_: {0: 30, 2: 40, 3: 20})
+    monkeypatch.setattr("mmuda.assessing.estimating._steadiness", lambda *_: (90, np.ones(6)))
     results = mmuda.adapt(out="run", resume=True, **options)
+    assert results["verdict"]["estimate"]["stability"] == 0.4
     sizes = [Trained(run).input_spec.size for run in ("run/iter_4.pth", "run", "run/source_only")]
     assert sizes == [(64, 64), (64, 64), (96, 96)]
     reasons = json.loads(Path("run/plan.json").read_bytes())["reasons"]

@@ -66,6 +66,7 @@ def choose_zoom(run: Path) -> None:
         agreement = agreement_by_threshold(margins.pop(size), [*margins.values()])
         threshold = steadiest_threshold(agreement)
         teacher["area_offsets"] = (0, -threshold)
+        config["zoom_search"]["agreement"] = agreement[threshold] / 100
         reasons["threshold"] = _why_threshold(agreement, threshold, trained.classes[1])
     print(*(f"  {subject}: {reason}" for subject, reason in reasons.items()), sep="\n", flush=True)
     if (run / PLAN).is_file():

@@ -44,9 +44,16 @@ def estimate(probe: Probe) -> dict[str, Any]:
     infos = (probe.data.target.get_data_info(chosen[row]) for row in rows)
     return {
         "distance": distance,
-        "stability": round(min(overall / max(usual, 1e-9), 1), 2),
+        "stability": round(min(overall / max(usual, 1e-9), _before_self_training(probe)), 2),
         "doubtful": [full_name(info) for info in infos],
     }
+
+
+def _before_self_training(probe: Probe) -> float:
+    """The zoom search's agreement between sizes. Self-training steadies wrong masks too."""
+    search = probe.trained.stored("zoom_search") or {}
+    has_labels = probe.trained.stored("train_dataloader").get("labelled_target")
+    return 1.0 if has_labels else max(search.get("agreement", 1.0), 0.0)
 
 
 def _steadiness(probe: Probe, dataset: Any, images: int | None = None) -> tuple[float, np.ndarray]:

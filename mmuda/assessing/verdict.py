@@ -122,7 +122,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
     if (estimate := verdict.get("estimate", {})).get("distance") is not None:
         lines.append(
             f"The domains' features are {estimate['distance']:.1f} spreads apart. With no labels, "
-            f"the target's score is put at {estimate['score']:.0f} at best, where the source's is "
+            f"the target's score is put at roughly {estimate['score']:.0f}, where the source's is "
             f"{verdict['source_score']:.0f}."
         )
     if doubtful := estimate.get("doubtful"):
