@@ -193,12 +193,27 @@ def test_the_threshold_stays_with_no_clear_peak(kappas):
     assert thresholding.steadiest_threshold(dict(enumerate(kappas, -2))) == 0
 
 
-def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(monkeypatch):
+@pytest.fixture
+def small_search(monkeypatch):
     monkeypatch.setattr(geometry, "_LEAST_SIDE", 96)
     monkeypatch.setattr(zooming, "_LEAST_SIDE", 32)
     monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", replace(NATIVE, crop=(48, 48)))
     monkeypatch.setattr("mmuda.adapting.judging.write_report", lambda *_: None)
-    options = fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
+    return fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
+
+
+def test_a_first_stage_that_finds_nothing_does_not_teach(small_search, monkeypatch):
+    monkeypatch.setattr(zooming, "_margins", lambda *_: torch.full((6, 1, 8, 8), -9.0))
+    verdict = mmuda.adapt(out="run", baseline=False, **small_search)["verdict"]
+    addons = Trained("run").stored("train_cfg").stage2.method.addons
+    assert addons.style and not addons.taught
+    assert verdict["estimate"]["stability"] == 0
+
+
+def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(
+    small_search, monkeypatch
+):
+    options = small_search
 
     def interrupted(*_):
         raise KeyboardInterrupt

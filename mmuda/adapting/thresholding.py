@@ -5,13 +5,43 @@ of them objects. Its false detections come and go when the image is resized, and
 the threshold at which the masks of several sizes agree best tends to be the right one.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import mean
+from typing import Any
 
 from torch import Tensor
 
+from mmuda.registry import ADDONS
+
 _THRESHOLDS = range(-5, 6)  # of the second class's logit less the first's
 _LEAST_GAIN = 0.5  # points of kappa. A flatter peak can lie on the wrong side of 0.
+_LEAST_AGREEMENT = 30  # Empty masks have 0, and would teach the network to find nothing.
+
+
+def fit_self_training(
+    method: dict[str, Any], agreement: Mapping[int, float], name: str
+) -> tuple[float, str]:
+    """Give a `Combined` config's teacher its threshold, or drop the add-ons that it would teach.
+
+    Returns:
+        The kappa at that threshold, and the reason, which calls the second class `name`.
+    """
+    threshold = steadiest_threshold(agreement)
+    reached = agreement[threshold]
+    reason = f"The masks at those sizes agree with a kappa of {agreement[0]:.1f}"
+    if reached < _LEAST_AGREEMENT:
+        for key, addon in method["addons"].items():
+            if addon and ADDONS.build(dict(addon)).needs_labels:
+                method["addons"][key] = None
+        return reached, f"{reason}, which is too little to learn from, so self-training is off."
+    if not threshold:
+        return reached, f"{reason}, and no other threshold gives a clear peak, so it is kept."
+    method["teacher"]["area_offsets"] = (0, -threshold)
+    return reached, (
+        f"{reason}, and of {reached:.1f} if {name} needs a probability of "
+        f"{1 / (1 + math.exp(-threshold)):.0%}. Self-training takes the areas of that threshold."
+    )
 
 
 def agreement_by_threshold(margins: Tensor, others: Sequence[Tensor]) -> dict[int, float]:

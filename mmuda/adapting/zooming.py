@@ -5,7 +5,7 @@ The predictions that this takes also serve to choose the target's threshold.
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from mmuda.adapting.building import with_target_size
 from mmuda.adapting.plan import PLAN, last_stage
-from mmuda.adapting.thresholding import agreement_by_threshold, steadiest_threshold
+from mmuda.adapting.thresholding import agreement_by_threshold, fit_self_training
 from mmuda.datasets.geometry import resized_like_pillow
 from mmuda.datasets.scenes import read_sample
 from mmuda.deploying.preparing import Preparation
@@ -60,14 +60,13 @@ def choose_zoom(run: Path) -> None:
         "zoom": f"The first stage's model expects an IoU on the target of {tried}. The target is "
         f"resized to {size[1]}×{size[0]}."
     }
-    teacher = last_stage(config["train_cfg"])["method"].get("teacher") or {}
-    if len(trained.classes) == 2 and teacher.get("keeps_areas") and len(scores) > 1:
+    method = last_stage(config["train_cfg"])["method"]
+    keeps_areas = (method.get("teacher") or {}).get("keeps_areas")
+    if len(trained.classes) == 2 and keeps_areas and len(scores) > 1:
         margins = {each: _margins(logits(each), planned) for each in scores}
         agreement = agreement_by_threshold(margins.pop(size), [*margins.values()])
-        threshold = steadiest_threshold(agreement)
-        teacher["area_offsets"] = (0, -threshold)
-        config["zoom_search"]["agreement"] = agreement[threshold] / 100
-        reasons["threshold"] = _why_threshold(agreement, threshold, trained.classes[1])
+        reached, reasons["threshold"] = fit_self_training(method, agreement, trained.classes[1])
+        config["zoom_search"]["agreement"] = reached / 100
     print(*(f"  {subject}: {reason}" for subject, reason in reasons.items()), sep="\n", flush=True)
     if (run / PLAN).is_file():
         plan = json.loads((run / PLAN).read_bytes())
@@ -120,16 +119,6 @@ def _zoomed(size: Size, zoom: float) -> Size:
     zoom = min(max(zoom, least), most)
     height, width = (max(round(zoom * side / _MULTIPLE), 1) * _MULTIPLE for side in size)
     return height, width
-
-
-def _why_threshold(agreement: Mapping[int, float], threshold: int, name: str) -> str:
-    usual = f"The masks at those sizes agree with a kappa of {agreement[0]:.1f}"
-    if not threshold:
-        return f"{usual}, and no other threshold gives a clear peak, so it stays as it is."
-    return (
-        f"{usual}, and of {agreement[threshold]:.1f} if {name} needs a probability of "
-        f"{1 / (1 + math.exp(-threshold)):.0%}. Self-training takes the areas of that threshold."
-    )
 
 
 def _margins(logits: Tensor, size: Size) -> Tensor:
