@@ -178,7 +178,7 @@ def test_kappa_is_scikit_learns():
     assert thresholding.kappa(first & False, second & False) == 0
 
 
-@pytest.mark.parametrize("bias", [-3, 0, 2])
+@pytest.mark.parametrize("bias", [0, 2, 4])
 def test_the_threshold_undoes_a_bias_of_the_logits(bias):
     seeded = torch.Generator().manual_seed(0)
     truth = torch.rand(200_000, generator=seeded) < 0.2
@@ -186,6 +186,11 @@ def test_the_threshold_undoes_a_bias_of_the_logits(bias):
     agreement = thresholding.agreement_by_threshold(first, others)
     fewest_errors = min(agreement, key=lambda threshold: ((first > threshold) != truth).sum())
     assert thresholding.steadiest_threshold(agreement) == fewest_errors == bias
+
+
+def test_no_threshold_makes_the_masks_much_larger():
+    margins = torch.tensor([9.0] * 10 + [-0.5] * 5 + [-1.5] + [-9] * 50)
+    assert min(thresholding.agreement_by_threshold(margins, [margins])) == -1
 
 
 @pytest.mark.parametrize("kappas", [(90, 80, 70, 60, 50), (70, 75, 80, 80.4, 70), (0, 0, 0, 0, 0)])

@@ -16,6 +16,7 @@ from mmuda.registry import ADDONS
 
 _THRESHOLDS = range(-5, 6)  # of the second class's logit less the first's
 _LEAST_GAIN = 0.5  # points of kappa. A flatter peak can lie on the wrong side of 0.
+_MOST_GROWTH = 1.5  # of the masks' area. Fattened lines agree better whether or not they are right.
 _LEAST_AGREEMENT = 30  # Empty masks have 0, and would teach the network to find nothing.
 
 
@@ -45,10 +46,15 @@ def fit_self_training(
 
 
 def agreement_by_threshold(margins: Tensor, others: Sequence[Tensor]) -> dict[int, float]:
-    """For each threshold, the mean kappa between the masks of `margins` and of each of `others`."""
+    """For each threshold, the mean kappa between the masks of `margins` and of each of `others`.
+
+    Thresholds that would make the masks much larger are left out.
+    """
+    largest = _MOST_GROWTH * (margins > 0).sum()
     return {
         threshold: mean(kappa(margins > threshold, other > threshold) for other in others)
         for threshold in _THRESHOLDS
+        if (margins > threshold).sum() <= largest
     }
 
 
