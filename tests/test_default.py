@@ -172,13 +172,14 @@ def test_the_expected_iou_is_that_of_masks_drawn_by_the_probabilities():
 
 def test_kappa_is_scikit_learns():
     first, second = torch.rand(2, 500, generator=torch.Generator().manual_seed(0)).cumsum(0) > 0.6
+    assert 10 < thresholding.kappa(first, second) < 90
     assert thresholding.kappa(first, second) == pytest.approx(
         100 * cohen_kappa_score(first, second)
     )
     assert thresholding.kappa(first & False, second & False) == 0
 
 
-@pytest.mark.parametrize("bias", [0, 2, 4])
+@pytest.mark.parametrize("bias", [-1, 0, 2, 4])
 def test_the_threshold_undoes_a_bias_of_the_logits(bias):
     seeded = torch.Generator().manual_seed(0)
     truth = torch.rand(200_000, generator=seeded) < 0.2

@@ -50,11 +50,12 @@ def agreement_by_threshold(margins: Tensor, others: Sequence[Tensor]) -> dict[in
 
     Thresholds that would make the masks much larger are left out.
     """
-    largest = _MOST_GROWTH * (margins > 0).sum()
+    masks = {threshold: margins > threshold for threshold in _THRESHOLDS}
+    largest = _MOST_GROWTH * masks[0].sum()
     return {
-        threshold: mean(kappa(margins > threshold, other > threshold) for other in others)
-        for threshold in _THRESHOLDS
-        if (margins > threshold).sum() <= largest
+        threshold: mean(kappa(mask, other > threshold) for other in others)
+        for threshold, mask in masks.items()
+        if mask.sum() <= largest
     }
 
 
@@ -66,7 +67,10 @@ def steadiest_threshold(agreement: Mapping[int, float]) -> int:
 
 
 def kappa(first: Tensor, second: Tensor) -> float:
-    """Cohen's kappa of two masks, in percent. Unlike IoU, it does not reward filling the image."""
+    """Cohen's kappa of two masks, in percent. Unlike IoU, it does not reward filling the image.
+
+    Two empty masks have 0, where scikit-learn's is undefined.
+    """
     a, b, both = (int(mask.sum()) / mask.numel() for mask in (first, second, first & second))
     most = (a + b) / 2 - a * b
     return 100 * (both - a * b) / most if most else 0.0
