@@ -12,7 +12,7 @@ from mmuda.analysis.comparison import save_comparison
 from mmuda.datasets import demo_scenes, label_sets
 from mmuda.devices import on_device
 from mmuda.engine.launch import require_one_process
-from mmuda.errors import UserError
+from mmuda.errors import Stopped, UserError
 from mmuda.files import StrPath
 from mmuda.storage.work_folder import locked, make_folder
 
@@ -35,8 +35,11 @@ def run_demo(
     """Train both into `out`, in place of an earlier demo there."""
     require_one_process("demo")
     make_folder(Path(out), "--out")
-    with on_device(device), locked(Path(out), "--out"):
-        return _run(Path(out), seed, iters)
+    try:
+        with on_device(device), locked(Path(out), "--out"):
+            return _run(Path(out), seed, iters)
+    except Stopped as stop:  # Its advice is `--resume`, which the demo does not take.
+        raise Stopped(stop.number, "The same command starts the demo anew.") from stop
 
 
 def _run(out: Path, seed: int, iters: int | None) -> DemoOutcome:

@@ -30,7 +30,7 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, number: int, detail: str) -> None:
         super().__init__(f"Stopped by {signal.Signals(number).name}. {detail}")
-        self.status = 128 + number
+        self.number, self.status = number, 128 + number
 
 
 # What a command reports in one message.

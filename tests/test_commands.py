@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
@@ -12,6 +13,7 @@ from PIL import Image
 
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
+from mmuda.errors import Stopped
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -106,6 +108,16 @@ def test_the_demo_can_be_run_again(capsys):
         results = json.loads(Path("work_dirs/demo", method, "results.json").read_text())
         assert f"{method:<12} {results['metrics']['mIoU']:5.1f}" in printed
     assert Image.open("work_dirs/demo/comparison.png").width > 4 * 96
+
+
+def test_a_stopped_demo_advises_no_option_that_it_lacks(capsys, monkeypatch):
+    def stop(*_, **__):
+        raise Stopped(signal.SIGTERM, "--resume goes on from there.")
+
+    monkeypatch.setattr("mmuda.engine.train", stop)
+    assert main(["demo"]) == 128 + signal.SIGTERM
+    message = capsys.readouterr().err
+    assert "starts the demo anew" in message and "--resume" not in message
 
 
 def test_the_demo_replaces_only_its_own_files():

@@ -109,7 +109,10 @@ class ClassDataset(Dataset):
 
     def refuse(self, problem: str, expected: Sequence[str], sought: Path) -> NoReturn:
         if self.scaling:  # Only a user's own folders have one.
-            cure = "To classify, arrange the files as shown. To segment, add --source-masks"
+            cure = (
+                "To classify, arrange the files as shown. To segment, add --source-masks, and "
+                "--val-masks for any --val"
+            )
             refuse_layout(f"{self.root / self.domain} {problem}", self.root, expected, sought, cure)
         refuse_layout(
             f"{type(self).__name__} ({self.domain}) {problem}", self.root, expected, sought
