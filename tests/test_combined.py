@@ -244,6 +244,7 @@ def test_addons_leave_their_host_as_it_is_but_for_their_losses(root, host):
         ("dacs_r18_camvid-day-to-dusk", {"addons.target.type": "ClassMix"}, "names a domain"),
         ("dacs_r18_camvid-day-to-dusk", {"addons.mix.jiter": 0}, "jiter"),
         ("dacs_r18_camvid-day-to-dusk", {"teacher.decay": 99}, "shares from 0 to 1"),
+        ("dacs_r18_camvid-day-to-dusk", {"teacher.area_offsets": [1] * 11}, "without keeps_areas"),
         ("dacs_r18_camvid-day-to-dusk", {"addons": DISTANCE}, "no class .*wall"),
     ],
 )

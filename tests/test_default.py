@@ -19,7 +19,7 @@ from stand_ins import save
 
 import mmuda
 from mmuda import engine
-from mmuda.adapting import geometry, thresholding, zooming
+from mmuda.adapting import calibrating, geometry, planner, thresholding, zooming
 from mmuda.adapting.recipes import RECIPES
 from mmuda.analysis import gallery
 from mmuda.datasets.varying import vary_intensity
@@ -209,7 +209,7 @@ def small_search(monkeypatch):
 
 
 def test_a_first_stage_that_finds_nothing_does_not_teach(small_search, monkeypatch):
-    monkeypatch.setattr(zooming, "_margins", lambda *_: torch.full((6, 1, 8, 8), -9.0))
+    monkeypatch.setattr(calibrating, "_margins", lambda *_: torch.full((6, 1, 8, 8), -9.0))
     verdict = mmuda.adapt(out="run", baseline=False, **small_search)["verdict"]
     addons = Trained("run").stored("train_cfg").stage2.method.addons
     assert addons.style and not addons.taught
@@ -224,11 +224,11 @@ def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(zooming, "expected_iou", interrupted)
+    monkeypatch.setattr(calibrating, "expected_iou", interrupted)
     with pytest.raises(KeyboardInterrupt):
         mmuda.adapt(out="run", **options)
-    monkeypatch.setattr(zooming, "expected_iou", lambda maps, _: 50 * (maps[0].shape[1] == 32))
-    monkeypatch.setattr(zooming, "agreement_by_threshold", lambda *_: {0: 30, 2: 40, 3: 20})
+    monkeypatch.setattr(calibrating, "expected_iou", lambda maps, _: 50 * (maps[0].shape[1] == 32))
+    monkeypatch.setattr(calibrating, "agreement_by_threshold", lambda *_: {0: 30, 2: 40, 3: 20})
     monkeypatch.setattr("mmuda.assessing.estimating._steadiness", lambda *_: (90, np.ones(6)))
     results = mmuda.adapt(out="run", resume=True, **options)
     assert results["verdict"]["estimate"]["stability"] == 0.4
@@ -238,6 +238,9 @@ def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(
     assert "resized to 64×64" in reasons["zoom"] and "probability of 88%" in reasons["threshold"]
     methods = [Trained(run).stored("train_cfg").stage2.method for run in ("run", "run/source_only")]
     assert [*methods[0].teacher.area_offsets] == [0, -2] and "teacher" not in methods[1]
+    with_labels = Trained("run").meta["config"]["train_cfg"]
+    planner.use_labels(with_labels, "segmentation", 1)
+    assert not {"keeps_areas", "area_offsets"} & set(with_labels["stage2"]["method"]["teacher"])
     assert RunData(Trained("run")).source[0]["inputs"].shape == (3, 96, 96)
     (config,) = Path("run").glob("*.py")
     assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]

@@ -296,7 +296,8 @@ def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
     for stage in earlier:  # The baseline shares these, and may prepare the target in another way.
         stage["uses_labelled_target"] = False
     last["guard"] = None  # It would undo predictions that the labels rightly overturn.
-    (last["method"].get("teacher") or {}).pop("keeps_areas", None)
+    for key in ("keeps_areas", "area_offsets"):
+        (last["method"].get("teacher") or {}).pop(key, None)
     is_default = (
         last["method"].get("name") == "default" or last["method"]["type"] == "BalancedTeacher"
     )

@@ -12,6 +12,7 @@ from mmuda import assessing, engine
 from mmuda.adapting.announcing import plan_round, plan_run
 from mmuda.adapting.baseline import train_baseline
 from mmuda.adapting.best_start import Weights
+from mmuda.adapting.calibrating import calibrate_to_target
 from mmuda.adapting.checking import check_inputs
 from mmuda.adapting.inputs import ReadingRules
 from mmuda.adapting.judging import conclude, probes_of
@@ -22,7 +23,6 @@ from mmuda.adapting.resuming import follow_data, stored_config
 from mmuda.adapting.rounds import EarlierRun
 from mmuda.adapting.target_labels import ROLE, TRAINED
 from mmuda.adapting.untouched import UNTOUCHED, keep_untouched
-from mmuda.adapting.zooming import choose_zoom
 from mmuda.assessing.selecting import require_score
 from mmuda.devices import on_device
 from mmuda.engine.config import config_name
@@ -189,7 +189,7 @@ def adapt(
         if cfg.get("zoom_search") and not cfg.zoom_search.chosen:
             train_up_to_last_stage(resolve_config(cfg, **options), out, track)
             with locked(out, "--out"):
-                choose_zoom(out)
+                calibrate_to_target(out)
             cfg, resume = stored_config(out), True
         engine.train(cfg, work_dir=out, resume=resume, track=track, **options)
         if baseline and UNTOUCHED not in cfg:

@@ -48,6 +48,8 @@ class Teacher(Shadow):
         require_choice("weighting", weighting, "share", "confidence")
         if not all(0 <= share <= 1 for share in (decay, threshold, *margins)):
             raise ValueError("the teacher's decay, threshold and margins are shares from 0 to 1")
+        if any(area_offsets or ()) and not keeps_areas:
+            raise ValueError("area_offsets has no effect without keeps_areas")
         self.area_offsets = area_offsets or [0] * len(net.classes)
         if len(self.area_offsets) != len(net.classes):
             raise ValueError(f"area_offsets needs a number for each of {len(net.classes)} classes")
