@@ -16,7 +16,7 @@ from mmuda.methods.source_only import supervised_arguments
 from mmuda.registry import METHODS, MODELS, SCHEDULES
 
 CONFIGS = shipped_configs()
-PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full)?", n)]
+PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full|_short)?", n)]
 EQUAL = [n for n in CONFIGS if not n.endswith("_paper")]  # The others are their authors' recipes.
 COMBINED = [n for n in EQUAL if re.match("fda|dacs|daformer|mic|default", n)]
 RIVALS = [
@@ -119,6 +119,19 @@ def test_the_baseline_differs_only_in_its_method(name):
     assert {key: adapted[key] for key in baseline} == baseline
     assert supervised_arguments(ours) == supervised_arguments(theirs)
     assert METHODS.build(ours).name == CONFIGS[name].parent.name
+
+
+def test_the_reduced_headline_run_has_the_headline_recipe():
+    reduced, headline = (
+        load_config(f"bcdm_{name}")
+        for name in ("r50_camvid-day-to-dusk", "r101_gta5-to-cityscapes")
+    )
+    for stage in ("stage1", "stage2"):
+        headline.train_cfg[stage].update(iters=reduced.train_cfg[stage].iters, batch_size=2)
+    headline.model.backbone.depth, headline.model.decode_head.num_classes = 50, 11
+    headline.model.pretrained = reduced.model.pretrained
+    for key in ("model", "optim_wrapper", "train_cfg"):
+        assert reduced[key] == headline[key]
 
 
 @pytest.mark.parametrize("name", COMBINED)
