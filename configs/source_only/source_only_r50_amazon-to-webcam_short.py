@@ -1,7 +1,6 @@
-# As much of ALDA's recipe as one CPU core runs in hours. Half the batch gives twice the steps, and
-# the learning rate falls by iteration as it does in the whole schedule.
+# For one CPU core: the first 2,000 iterations of ALDA's schedule, in 400 steps of half the batch.
 _base_ = "source_only_r50_amazon-to-webcam.py"
-train_cfg = dict(val_interval=125, stage2=dict(iters=500, batch_size=18, schedule=dict(gamma=0.5)))
+train_cfg = dict(val_interval=100, stage2=dict(iters=400, batch_size=18, schedule=dict(gamma=2)))
 default_hooks = dict(logger=dict(interval=25), checkpoint=dict(interval=50))
 train_dataloader = dict(num_workers=0)
 
