@@ -238,6 +238,31 @@ def test_addons_leave_their_host_as_it_is_but_for_their_losses(root, host):
 
 
 @pytest.mark.parametrize(
+    "host", [dict(type="SHOT", rounds=1), dict(type="ICAN", hidden=(8, 8))], ids=str
+)
+def test_a_host_that_labels_the_whole_target_takes_addons(root, monkeypatch, host):
+    # Dropout would draw other numbers after the add-on's mask has been drawn.
+    monkeypatch.setattr(torch.nn.Dropout, "forward", lambda _, values: values)
+
+    def weights(method):
+        cfg = runs.shrunk("source_only_r50_amazon-to-webcam")
+        cfg.model.backbone.update(out_indices=(0, 1, 2, 3), norm_eval=True)
+        cfg.train_cfg.stage2.method, cfg.val_dataloader = method, None
+        state = runs.weights(runs.train(root, cfg, iters=2), 2)
+        # The masked view passes through live BN, and so moves its statistics even at weight 0.
+        return {key: value for key, value in state.items() if key.endswith(("weight", "bias"))}
+
+    def combined(weight):
+        addons = dict(masked=MASKED["masked"] | dict(weight=weight))
+        teacher = dict(weighting="confidence")
+        return weights(dict(type="Combined", host=host, addons=addons, teacher=teacher))
+
+    plain = weights(host)
+    assert runs.same(combined(0), plain)
+    assert not runs.same(combined(1), plain)
+
+
+@pytest.mark.parametrize(
     ("name", "options", "message"),
     [
         ("mic_r18_amazon-to-webcam", {"addons.mix.type": "ClassMix"}, "not classification"),

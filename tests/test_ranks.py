@@ -193,6 +193,30 @@ def test_only_bn_that_trains_is_synchronised(root):
     torch.testing.assert_close(synchronised.eval()(images), before)
 
 
+@pytest.mark.parametrize(
+    ("method", "shared"),
+    [
+        (dict(type="TENT"), True),
+        (dict(type="SHOT"), True),
+        (dict(type="Combined", host=dict(type="TENT")), True),
+        (dict(type="MinEnt"), False),
+    ],
+)
+def test_frozen_bn_that_a_method_trains_is_synchronised(root, monkeypatch, method, shared):
+    def as_on_gpus(module, _, *rest):
+        return with_fitting_norms(module, True, *rest)
+
+    monkeypatch.setattr("mmuda.engine.runner.with_fitting_norms", as_on_gpus)
+    cfg = runs.shrunk("source_only_r50_amazon-to-webcam")
+    cfg.update(data_root=str(root), work_dir="run")
+    cfg.model.backbone.norm_eval = True
+    cfg.train_cfg.stage2.method = method
+    model = engine.UDARunner.from_cfg(cfg).train_loop.runner.model
+    norms = [m for m in model.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
+    assert {isinstance(norm, torch.nn.SyncBatchNorm) for norm in norms} == {shared}
+    assert not any(norm.training for norm in norms)
+
+
 def test_a_launcher_with_no_ranks_is_a_clear_mistake(root):
     with pytest.raises(UserError, match="SLURM_PROCID is not set"):
         runs.train(root, launcher="slurm")

@@ -85,14 +85,21 @@ def share_buffers(model: nn.Module, method: nn.Module, were_live: Collection = (
                 broadcast(buffer)
 
 
-def with_fitting_norms(module: nn.Module, synchronised: bool) -> nn.Module:
-    """SyncBN if `synchronised` and any BN trains; otherwise plain BN, the only kind a CPU runs."""
+def with_fitting_norms(
+    module: nn.Module, synchronised: bool, will_train: bool = False
+) -> nn.Module:
+    """SyncBN if `synchronised` and any BN trains; otherwise plain BN, the only kind a CPU runs.
+
+    Args:
+        will_train: a method will put BN that is frozen now in training mode.
+    """
     if not synchronised:
         return revert_sync_batchnorm(module)
     from timm.layers import convert_sync_batchnorm  # torch's drops the activation in timm's BN
 
     module.train()
-    return convert_sync_batchnorm(module) if any(map(_is_live_norm, module.modules())) else module
+    trains = will_train or any(map(_is_live_norm, module.modules()))
+    return convert_sync_batchnorm(module) if trains else module
 
 
 def _is_live_norm(module: nn.Module) -> bool:

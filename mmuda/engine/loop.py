@@ -94,6 +94,8 @@ class StagedLoop(BaseLoop):
         require_count("The stages' total of iterations", self.max_iters)
         super().__init__(runner, self.stages[0])
         require_model_classes(runner.model, self.stage.classes, "the source")
+        if any(stage.method.trains_norms for stage in self.stages):
+            runner.fit_to_job(runner.model, trains_norms=True)
         whole_target = TestedTarget(dataloader.get("target"), runner.test_pipeline, runner.model)
         for stage in self.stages:
             stage.method.whole_target = whole_target

@@ -102,10 +102,10 @@ class UDARunner(Runner):
         """No wrapper: DDP expects one update an iteration, so the loop exchanges gradients."""
         return self.fit_to_job(model)
 
-    def fit_to_job(self, module: torch.nn.Module) -> torch.nn.Module:
+    def fit_to_job(self, module: torch.nn.Module, trains_norms: bool = False) -> torch.nn.Module:
         """On this rank's device, with SyncBN if there are several GPUs."""
         synchronised = self.distributed and get_device() == "cuda"
-        return with_fitting_norms(module.to(get_device()), synchronised)
+        return with_fitting_norms(module.to(get_device()), synchronised, trains_norms)
 
     def build_evaluator(self, evaluator: Any) -> Any:
         built = super().build_evaluator(evaluator)

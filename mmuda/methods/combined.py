@@ -49,6 +49,8 @@ class Combined(Method):
             task for task in self.tasks if all(task in piece.tasks for piece in self._pieces)
         )
         self.needs = frozenset().union(*(piece.needs for piece in self._pieces))
+        self.reads_indices = self.host.reads_indices  # type: ignore[misc]
+        self.trains_norms = self.host.trains_norms  # type: ignore[misc]
         self._teacher_cfg = dict(teacher or {})
         self._teaches = any(addon.needs_labels for addon in self._addons.values())
 
@@ -67,6 +69,7 @@ class Combined(Method):
         return self.host.labelled_loss(net, batch)
 
     def build(self, net: Network) -> None:
+        self.host.whole_target = self.whole_target
         for piece in self._pieces:
             piece.build(net)
         if self._teaches:

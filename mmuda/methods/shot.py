@@ -31,7 +31,7 @@ class SHOT(InRounds, SourceOnly):
 
     name = "shot"
     tasks = ("classification",)
-    uses_source, uses_target, reads_indices = False, True, True
+    uses_source, uses_target, reads_indices, trains_norms = False, True, True, True
     labels: Tensor
 
     def __init__(

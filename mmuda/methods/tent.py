@@ -26,7 +26,7 @@ class TENT(SourceOnly):
     """
 
     name = "tent"
-    uses_source, uses_target = False, True
+    uses_source, uses_target, trains_norms = False, True, True
 
     @property
     def cost(self) -> float:

@@ -52,6 +52,7 @@ class Method(nn.Module):
     uses_source: ClassVar[bool] = True  # if not, a run needs no labelled images
     uses_target: ClassVar[bool] = True  # if not, the target's training images are never opened
     reads_indices: ClassVar[bool] = False  # if so, the target's batches have `indices`
+    trains_norms: ClassVar[bool] = False  # if so, BN uses batch statistics though a config froze it
     whole_target: WholeTarget  # The loop sets it before `build`.
     # What a run must provide: "distinct_heads", "equal_crops" of both domains, a "bn_bottleneck",
     # the backbone's "stage_outputs", or a segmentor with "two_scales".
