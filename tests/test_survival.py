@@ -1,5 +1,6 @@
 """Runs that are killed, stopped, short of room or given bad files."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -253,5 +254,7 @@ def test_an_unreadable_training_image_is_named(root, tmp_path, loader, suffix):
     image.write_bytes(Path(whole).read_bytes()[: Path(whole).stat().st_size * 3 // 4])
     cfg = tiny(tmp_path, **WORKERS)
     cfg.train_dataloader.target.dataset.pipeline[0].type = loader
-    with pytest.raises(UserError, match=image.name):
+    others = set(multiprocessing.active_children())
+    with pytest.raises(UserError, match=image.name) as kept:
         engine.train(cfg, work_dir="run")
+    assert set(multiprocessing.active_children()) <= others, f"workers outlive {kept}"

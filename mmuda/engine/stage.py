@@ -1,6 +1,7 @@
 """One stage of a recipe: a method, its data, a length and a learning-rate schedule."""
 
 import math
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -156,8 +157,16 @@ class Stage:
             domain: stream.batches(self.batch_size, steps, self.num_workers)
             for domain, stream in self.streams.items()
         }
-        for step in steps:
-            yield step, {domain: next(loader) for domain, loader in loaders.items()}
+        try:
+            for step in steps:
+                yield step, {domain: next(loader) for domain, loader in loaders.items()}
+        except Exception as error:
+            # The traceback would keep the loaders, and so their workers, alive. The garbage
+            # collector could then no longer stop them, and would wait five seconds for each.
+            if self.num_workers:
+                traceback.clear_frames(error.__traceback__)
+                loaders.clear()
+            raise
 
 
 def require_even_shares(stages: Mapping[str, Mapping[str, Any]]) -> None:
