@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tarfile
@@ -29,6 +30,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would walk through all that the imports have made.
+
+
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, which some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -40,8 +45,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _own_folders(tmp_path, monkeypatch):
-    """Keeps `work_dirs/` and our cache inside the test's folder."""
+def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    """Keeps `work_dirs/` and our cache inside the test's folder. Fonts are listed only once."""
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
 
@@ -61,6 +67,12 @@ def _no_process_left():
     yield
     while jobs.started:
         jobs.started.pop().kill()
+
+
+@pytest.fixture
+def forked_workers(monkeypatch):
+    """A sweep's workers skip their imports, which take longer than a tiny run."""
+    monkeypatch.setattr("mmuda.sweeping.running._run_worker", jobs.run_sweep_worker)
 
 
 @pytest.fixture(scope="session")

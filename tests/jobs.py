@@ -1,9 +1,11 @@
 """`mmuda` commands in real processes. They fork from a server that has done the slow imports."""
 
+import io
 import json
 import multiprocessing
 import os
 import resource
+import runpy
 import signal
 import socket
 import sys
@@ -26,14 +28,31 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _main(arguments, environment, output, file_limit):
-    os.setsid()
+def _begin(environment, output):
     os.environ.clear()
     os.environ.update(environment)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with open(output, "wb") as file:
+    with open(output, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+
+
+def _sweep_worker(message, environment, log):
+    _begin(environment, log)
+    sys.stdin = io.TextIOWrapper(io.BytesIO(message))
+    runpy.run_module("mmuda.sweeping.worker", run_name="__main__")
+
+
+def run_sweep_worker(message, log):
+    worker = _SERVER.Process(target=_sweep_worker, args=(message, dict(os.environ), log))
+    worker.start()
+    worker.join()
+    return worker.exitcode
+
+
+def _main(arguments, environment, output, file_limit):
+    os.setsid()
+    _begin(environment, output)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     import faults  # noqa: F401

@@ -182,7 +182,7 @@ def test_dev_needs_held_out_images(root):
         select_among([run], "dev")
 
 
-def test_a_sweep_selects_among_its_runs(root):
+def test_a_sweep_selects_among_its_runs(root, forked_workers):
     arguments = dict(seeds=[0], work_dir="sweep", data_root=root, iters=4, batch_size=2)
     outcome = sweeping.sweep([runs.SOURCE_ONLY, runs.BCDM], select="entropy", **arguments)
     (group,) = json.loads(Path("sweep/selection.json").read_text())["groups"].values()

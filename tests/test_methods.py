@@ -23,7 +23,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN", "STAROnCLAN")}
 NARROW |= {name: dict(hidden=(8, 8)) for name in ("CAN", "ICAN")}
 NARROW["HRDA"] = dict(addons=dict(mix=dict(type="ClassMix"), distance=dict(type="FeatureDistance")))
-NARROW |= {name: dict(hidden=8) for name in ("DANN", "CDAN", "ADDA", "JADA", "MDD")}
+NARROW |= {name: dict(hidden=8) for name in ("ALDA", "DANN", "CDAN", "ADDA", "JADA", "MDD")}
 NARROW |= {name: dict(k=2) for name in ("MCD", "SWD", "STAR")}
 SHIPPED = [name for name in METHODS.module_dict if hasattr(mmuda.methods, name)]
 SHIPPED.remove("Distil")  # It reads a stream of its own, and test_distilling.py runs it.
@@ -138,6 +138,7 @@ def test_the_method_in_the_docs(root):
 
 def test_two_moons():
     script = [sys.executable, REPOSITORY / "examples/two_moons.py", "--out", "moons.png"]
+    script += ["--steps", "400"]
     printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
     scores = dict(re.findall(r"(.+): ([\d.]+)%", printed))
     assert list(scores) == ["Source only", "MCD", "SWD", "BCDM"]

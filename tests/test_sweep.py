@@ -23,7 +23,7 @@ def table():
     return list(csv.DictReader(Path("work_dirs/sweep/table.csv").read_text().splitlines()))
 
 
-def test_a_real_sweep_survives_a_failure_and_does_not_repeat_itself(root, capsys):
+def test_a_sweep_survives_a_failure_and_does_not_repeat_itself(root, capsys, forked_workers):
     small = ["--data-root", str(root), "--iters", "6", "--batch-size", "4", "--oracle-best"]
     command = ["sweep", ALDA, SOURCE_ONLY, "--seeds", "5", *small, "--grid"]
     assert main([*command, f"{THRESHOLD}=7,0.5"]) == 1

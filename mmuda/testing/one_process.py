@@ -28,7 +28,8 @@ def check_one_process(cfg: Config, folder: Path) -> None:
     _require_same(first, resumed, "after resuming. Keep all state in buffers or parts.")
 
     split = {"train_cfg.micro_batch_size": 2}
-    engine.train(cfg, work_dir=folder / "amp", amp=True, cfg_options=split)
+    # It is half as long, since a CPU with no bfloat16 instructions is many times slower at it.
+    engine.train(cfg, work_dir=folder / "amp", iters=ITERS // 2, amp=True, cfg_options=split)
 
 
 def _check_moves(cfg: Config, work_dir: Path) -> None:

@@ -12,6 +12,7 @@ from mmuda.engine.config import LOADERS
 from mmuda.registry import METHODS
 
 ITERS = 4
+_SMALL_IMAGES: dict[str, dict] = dict(Resize=dict(scale=(40, 40)), RandomResizedCrop=dict(size=32))
 
 
 def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
@@ -30,6 +31,8 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
         (scenes / "hazy").rename(scenes / "webcam")
         for dataset in (d for key in LOADERS for d in dataset_configs(cfg[key])):
             dataset.update(type="ClassFolders", folder=demo_scenes.FOLDER)
+            for step in dataset["pipeline"]:
+                step.update(_SMALL_IMAGES.get(step["type"], {}))
     built = METHODS.build(method)
     if not built.uses_source:  # Such methods train the normalisation.
         cfg.model.backbone.norm_cfg = dict(type="BN")
