@@ -2,7 +2,6 @@ import gc
 import os
 import signal
 import tarfile
-from functools import partial
 from pathlib import Path
 
 import jobs
@@ -10,6 +9,7 @@ import mmengine.config.config
 import pytest
 import stand_ins
 import torch
+from sklearn.decomposition import PCA
 
 from mmuda.analysis import figures
 from mmuda.datasets.demo_scenes import write_scenes
@@ -53,13 +53,14 @@ def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _skip_slow_polish(monkeypatch):
-    """Laying a config out and refining t-SNE each take longer than a tiny run.
+def _skip_slow_polish(request, monkeypatch):
+    """Laying a config out and t-SNE each take longer than a tiny run.
 
-    The tests that start a process of their own do both in full.
+    The tests that start a process of their own do both in full, and the report's tests do t-SNE.
     """
     monkeypatch.setattr(mmengine.config.config, "FormatCode", lambda text, **_: (text, False))
-    monkeypatch.setattr(figures, "TSNE", partial(figures.TSNE, max_iter=250))
+    if request.path.stem != "test_report":
+        monkeypatch.setattr(figures, "TSNE", lambda **_: PCA(2))
 
 
 @pytest.fixture(autouse=True)
