@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 
 from mmuda.errors import UserError
-from mmuda.methods import Combined
+from mmuda.methods import Combined, Network
+from mmuda.models import Classifier
 
 MEAN, STD = torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]])[..., None, None]
 UNDISTORTED = dict(jitter_chance=0, blur_chance=0)
@@ -260,6 +261,17 @@ def test_a_host_that_labels_the_whole_target_takes_addons(root, monkeypatch, hos
     plain = weights(host)
     assert runs.same(combined(0), plain)
     assert not runs.same(combined(1), plain)
+
+
+def test_it_is_built_without_a_runner():
+    model = Classifier(
+        backbone=dict(type="MLP", in_channels=2, out_channels=4),
+        head=dict(type="MLP"),
+        num_classes=2,
+    )
+    method = Combined(host=dict(type="DANN", hidden=8))
+    method.build(Network(model, classes=["a", "b"]))
+    assert list(method.own_parts()) == ["discriminator"]
 
 
 @pytest.mark.parametrize(

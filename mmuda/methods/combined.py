@@ -69,7 +69,8 @@ class Combined(Method):
         return self.host.labelled_loss(net, batch)
 
     def build(self, net: Network) -> None:
-        self.host.whole_target = self.whole_target
+        if hasattr(self, "whole_target"):  # A method that is driven without the loop has none.
+            self.host.whole_target = self.whole_target
         for piece in self._pieces:
             piece.build(net)
         if self._teaches:
