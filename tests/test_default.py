@@ -204,7 +204,7 @@ def small_search(monkeypatch):
     monkeypatch.setattr(geometry, "_LEAST_SIDE", 96)
     monkeypatch.setattr(zooming, "_LEAST_SIDE", 32)
     monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", replace(NATIVE, crop=(48, 48)))
-    monkeypatch.setattr("mmuda.adapting.judging.write_report", lambda *_: None)
+    monkeypatch.setattr("mmuda.adapting.concluding.write_report", lambda *_: None)
     return fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
 
 

@@ -12,7 +12,7 @@ from test_default import blobs, fields
 from test_own_models import trained_on_blobs
 
 import mmuda
-from mmuda.adapting import judging
+from mmuda.adapting import concluding
 from mmuda.cli import main
 from mmuda.deploying import quantising
 from mmuda.errors import UserError
@@ -25,7 +25,7 @@ NARROW += ["model.neck.in_channels=[3,8,16,32]", "optim_wrapper.optimizer.lr=0.0
 def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monkeypatch, capsys):
     data = fields(bright_target=False)
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "write_report", lambda *_: None)
+        patch.setattr(concluding, "write_report", lambda *_: None)
         teacher = mmuda.adapt(out="run", model=trained_on_blobs(), iters=2, device="cpu", **data)
     Path("target").rename("moved")
     options = ["--iters", "60", "--pretrained", "none", "--cfg-options", *NARROW]
@@ -50,7 +50,7 @@ def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monke
 
 
 def test_true_labels_reach_a_mobilenet_student_and_still_may_not_score_it(monkeypatch):
-    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     data = {key: value for key, value in fields(False).items() if "source" not in key}
     image, mask = blobs(10, False)
     for folder, pixels in (("labels", mask), ("leaked", image)):
@@ -63,7 +63,7 @@ def test_true_labels_reach_a_mobilenet_student_and_still_may_not_score_it(monkey
 
 
 def test_a_classifier_of_a_benchmark_is_distilled(root, monkeypatch):
-    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     run = runs.train(root, runs.shrunk("source_only_r18_amazon-to-webcam"))
     results = mmuda.distill(run, "small", iters=2, batch_size=2, pretrained="none")
     assert (results["method"], results["config"]) == ("distilled", "distilled_mobilenetv3")

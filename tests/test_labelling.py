@@ -13,7 +13,7 @@ from stand_ins import save
 from test_default import TINY, blobs, fields
 
 import mmuda
-from mmuda.adapting import judging
+from mmuda.adapting import concluding
 from mmuda.cli import main
 from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.deploying import Trained
@@ -26,7 +26,7 @@ SMALL = dict(pretrained="none", size=(64, 64), cfg_options=TINY, device="cpu")
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
 
 
 def contents(folder):

@@ -22,7 +22,7 @@ from test_default import blobs, fields
 from torch import nn
 
 import mmuda
-from mmuda.adapting import judging
+from mmuda.adapting import concluding
 from mmuda.adapting.own_model import read_own_model
 from mmuda.cli import main
 from mmuda.errors import UserError
@@ -252,7 +252,7 @@ def test_with_no_source_an_inverted_target_is_rescued_in_the_users_own_code(caps
     assert all(torch.equal(theirs[key], value) for key, value in torch.load("same.pt").items())
     assert main(["export", "run", "--format", "state_dict", "--out", "theirs.pt"]) == 2
 
-    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     mmuda.suggest("run", 1, "round")
     more = ["--from", "run", "--target-masks", "round/masks", "--out", "run2", "--device", "cpu"]
     assert not main(["adapt", *flags, *more])
@@ -268,7 +268,7 @@ def test_with_no_source_an_inverted_target_is_rescued_in_the_users_own_code(caps
 
 
 def test_a_module_with_its_source_stays_unchanged_and_loads_in_another_process(monkeypatch):
-    monkeypatch.setattr(judging, "write_report", lambda *_: None)
+    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     theirs = trained_on_blobs()
     before = {key: value.clone() for key, value in theirs.state_dict().items()}
     results = mmuda.adapt(out="run", model=theirs, iters=4, device="cpu", **fields(False))

@@ -9,7 +9,7 @@ import torch
 from mmengine import Config
 
 from mmuda import engine
-from mmuda.adapting.judging import conclude
+from mmuda.adapting.concluding import conclude
 from mmuda.adapting.resuming import stored_config
 from mmuda.adapting.students import TEACHER, student_config
 from mmuda.assessing.probe import Probe

@@ -14,8 +14,8 @@ from mmuda.adapting.baseline import train_baseline
 from mmuda.adapting.best_start import Weights
 from mmuda.adapting.calibrating import calibrate_to_target
 from mmuda.adapting.checking import check_inputs
+from mmuda.adapting.concluding import conclude, probes_of
 from mmuda.adapting.inputs import ReadingRules
-from mmuda.adapting.judging import conclude, probes_of
 from mmuda.adapting.model_options import ModelOptions
 from mmuda.adapting.planner import Choices
 from mmuda.adapting.recipes import require_offered
