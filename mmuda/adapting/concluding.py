@@ -13,6 +13,7 @@ from mmuda.files import write_json
 from mmuda.storage.checkpoints import checkpoints_in
 from mmuda.storage.results import BASELINE, RESULTS, read_results
 from mmuda.storage.trained import Trained
+from mmuda.storage.verdicts import choose
 
 
 def probes_of(run: Path) -> list[Probe]:
@@ -36,6 +37,7 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
         assessing.estimate(adapted),
         suggests=not ("teacher" in results and results["metrics"]),  # Its teacher is the measure.
     )
+    results["chosen"] = choose(results["verdict"])
     write_json(run / RESULTS, results)
     print("Writing the report.", flush=True)
     write_report(probes, run / REPORT, results["verdict"])

@@ -63,7 +63,8 @@ def keep_untouched(run: Path, origin: Path) -> None:
         dataset["scaling"]["inverts"] = False
     weights = read_checkpoint(origin)["state_dict"]
     write_checkpoint(folder / "iter_0.pth", dict(state_dict=weights, meta=meta, training=None))
-    results = {k: v for k, v in read_results(run).items() if k not in ("verdict", "selection")}
+    of_the_run = ("verdict", "chosen", "selection")
+    results = {key: value for key, value in read_results(run).items() if key not in of_the_run}
     results |= dict(method="source_only", checkpoint="iter_0.pth", iterations=0, minutes=0)
     results |= dict(metrics=None, guard=None, labelled_target_images=0, selected_by="last")
     write_json(folder / RESULTS, results | {"config": f"source_only_{UNTOUCHED}"})

@@ -6,9 +6,11 @@ from typing import Any
 
 from mmuda.errors import UserError
 from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.storage.verdicts import choose
 
 RESULTS = "results.json"
 BASELINE = "source_only"  # the sub-folder in which `adapt` keeps it
+TAUGHT = "taught"  # the sub-folder in which `distill` keeps the teacher's predictions
 WORK_DIRS = Path("work_dirs")
 
 
@@ -25,13 +27,16 @@ def holds_training_run(work_dir: Path) -> bool:
 
 
 def read_results(work_dir: Path) -> dict[str, Any]:
-    """Empty while the run has not ended."""
+    """Empty while training has not ended. A verdict always comes with `chosen`."""
     try:
-        return json.loads((work_dir / RESULTS).read_bytes())
+        results = json.loads((work_dir / RESULTS).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except ValueError as error:
         raise UserError(f"{work_dir / RESULTS} is damaged: {error}. Restore it.") from error
+    if "verdict" in results and "chosen" not in results:
+        results["chosen"] = choose(results["verdict"])
+    return results
 
 
 def checkpoint_of(run: Path) -> Path:
