@@ -4,7 +4,7 @@ import errno
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -25,6 +25,8 @@ IMAGE_ENDINGS = (
 ALL_IMAGE_ENDINGS = (*IMAGE_ENDINGS, ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jfif")
 VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 _SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
+# By these files, mmuda knows the images that it wrote itself.
+PREDICTED, SUGGESTED, SHEET = ".mmuda-predictions", ".mmuda-suggested", "contact_sheet.png"
 
 
 def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
@@ -39,6 +41,32 @@ def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
         relative = Path(parent).relative_to(folder)
         found += [relative / n for n in names if n.lower().endswith(endings) and n[0] != "."]
     return sorted(found, key=lambda file: file.parts)  # On Windows, paths sort without their case.
+
+
+def list_images(folder: Path, endings: tuple[str, ...]) -> list[Path]:
+    """As `list_files`, without the predictions, suggestions and contact sheets inside `folder`."""
+    files = list_files(folder, endings)
+    parents = {
+        above for parent in {file.parent for file in files} for above in (parent / "_").parents
+    }
+    ours = {parent / name for parent in parents for name in _written_in(folder / parent)}
+    ours.discard(Path())  # Whoever names a folder of suggestions means it.
+    if not ours:
+        return files
+    return [file for file in files if ours.isdisjoint((file, *file.parents))]
+
+
+def _written_in(folder: Path) -> Iterator[str]:
+    """The files and folders that are mmuda's. Predictions may lie beside a user's own images."""
+    if (folder / SUGGESTED).is_file():
+        yield "."
+    if (folder / "profile.json").is_file():
+        yield SHEET
+    if (folder / PREDICTED).is_file():
+        yield from ("masks", "overlays")
+        for line in (folder / PREDICTED).read_bytes().splitlines():
+            with suppress(ValueError):  # A killed process may have left half a line.
+                yield json.loads(line)[0]
 
 
 def _refuse_unreadable(error: OSError) -> None:

@@ -8,7 +8,14 @@ from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
 from mmuda.errors import UserError, some
-from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS, as_text, list_files
+from mmuda.files import (
+    ALL_IMAGE_ENDINGS,
+    IMAGE_ENDINGS,
+    VIDEO_ENDINGS,
+    as_text,
+    list_files,
+    list_images,
+)
 from mmuda.reading.list_files import Entry, class_number, read_list
 from mmuda.reading.locating import find_entry
 from mmuda.reading.names import spelling_key
@@ -27,7 +34,7 @@ class ClassFolders(ClassDataset):
 
     def read_listing(self) -> Listing:
         folder, expected = self.domain_folder(), [self.LAYOUT.format(domain=self.domain)]
-        images = list_files(
+        images = list_images(
             folder, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS if self.scaling else IMAGE_ENDINGS
         )
         if not images:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from mmuda.files import ALL_IMAGE_ENDINGS, VIDEO_ENDINGS, list_files
+from mmuda.files import ALL_IMAGE_ENDINGS, VIDEO_ENDINGS, list_images
 from mmuda.reading.raster import Window
 
 ENDINGS = ALL_IMAGE_ENDINGS + VIDEO_ENDINGS
@@ -44,9 +44,15 @@ class Piece(NamedTuple):
         return [(piece.name(name), piece) for name, piece in pieces]
 
 
+def whole_stem(stem: str) -> str:
+    """Without the page and the crop that `Piece.name` adds."""
+    match = _PIECE.fullmatch(stem)
+    return match[1] if match else stem
+
+
 def named_files(folders: Sequence[Path]) -> dict[Path, Path]:
     """The folders' files by their relative paths. Any that recur are put under `target1`, …."""
-    found = [list_files(folder, ENDINGS) for folder in folders]
+    found = [list_images(folder, ENDINGS) for folder in folders]
     counts = Counter(stem for own in found for stem in {file.with_suffix("") for file in own})
     return {
         Path(f"target{number}" * (counts[file.with_suffix("")] > 1), file): folder / file

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mmuda.errors import UserError
-from mmuda.files import IMAGE_ENDINGS, list_files
+from mmuda.files import IMAGE_ENDINGS, list_files, list_images
 from mmuda.reading import cvat, label_studio
 from mmuda.reading.classes_file import ClassList, is_coco, read_classes
 from mmuda.reading.coco import CocoFile, with_background
@@ -101,7 +101,7 @@ def images_beside(
     pattern: str | None = None,
 ) -> list[Path]:
     """The folder's images, without any of `masks` that lie among them."""
-    images = list_files(folder, endings)
+    images = list_images(folder, endings)
     if masks == folder:
         photos = {image.with_suffix("") for image in images if image.suffix.lower() in _JPEG}
         others = {

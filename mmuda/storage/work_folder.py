@@ -3,7 +3,8 @@
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +14,8 @@ from mmuda.errors import UserError
 from mmuda.files import explaining_full_disk, remove_scratch_files
 
 _LOCK, _OWNER = ".lock", ".lock-owner"
+# The process, since a fork inherits this and no lock, and the folder that its command holds.
+_held: ContextVar[tuple[int, Path] | None] = ContextVar("held", default=None)
 
 
 def make_folder(folder: Path, option: str) -> None:
@@ -43,7 +46,34 @@ def claimed(folder: Path, check: Callable[[], None] = lambda: None) -> Iterator[
 
 
 @contextmanager
-def locked(folder: Path, option: str = "--work-dir") -> Iterator[None]:
+def holding(folder: Path, option: str) -> Iterator[None]:
+    """Make and hold `folder` for a whole command, whose steps may then lock it themselves.
+
+    A new folder is removed again if the command leaves nothing in it.
+    """
+    new = [place for place in (folder, *folder.parents) if not place.exists()]
+    make_folder(folder, option)
+    try:
+        with _lock(folder, option):
+            token = _held.set((os.getpid(), folder.resolve()))
+            try:
+                yield
+            finally:
+                _held.reset(token)
+    finally:
+        with suppress(OSError):
+            for place in new:
+                place.rmdir()
+
+
+def locked(folder: Path, option: str = "--work-dir") -> AbstractContextManager[None]:
+    """Hold `folder` for one step, unless the step's command holds it already."""
+    is_ours = _held.get() == (os.getpid(), folder.resolve())
+    return nullcontext() if is_ours else _lock(folder, option)
+
+
+@contextmanager
+def _lock(folder: Path, option: str) -> Iterator[None]:
     """The operating system holds the lock, so it ends with its process."""
     lock = FileLock(folder / _LOCK, blocking=False, fallback_to_soft=False)
     try:
@@ -64,4 +94,6 @@ def locked(folder: Path, option: str = "--work-dir") -> Iterator[None]:
         yield
     finally:
         (folder / _OWNER).unlink(missing_ok=True)
+        with suppress(OSError):  # filelock notices a file that is removed while it is held.
+            (folder / _LOCK).unlink()
         lock.release()
