@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mmuda.suggesting import suggest
     from mmuda.sweeping import sweep
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "UserError",
     "adapt",

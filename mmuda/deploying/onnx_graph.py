@@ -47,7 +47,8 @@ class Graph(nn.Module):
                 return labels, confidence
             logits = _slid(self._whole, inputs, self.spec.windows)
             if self.preparation and self.spec.resizes:
-                logits = self.model.resize_logits(logits, image.shape[1:3])
+                aligned = self.spec.aligns_corners(self.model)
+                logits = F.interpolate(logits, image.shape[1:3], None, "bilinear", aligned)
         confidence, labels = logits.softmax(1).max(1)
         return labels if missing is None else torch.where(missing, IGNORE, labels), confidence
 

@@ -107,12 +107,16 @@ class Predictor:
             )
             return Windows.blended(self.tile).slide(self._of_tile, pixels, model.num_classes)
         if self.spec.resizes:
-            return predict_logits(model, self._prepared(page.rows()), page.size)
+            return self._of_pixels(page.rows())
         return predict_logits(model, Rows(shape, lambda *rows: self._prepared(page.rows(*rows))))
 
     def _of_tile(self, tile: Tensor) -> Rows:
-        inputs = self._prepared(tile[0].movedim(0, 2).numpy())
-        return predict_logits(self.trained.model, inputs, tile.shape[2:])
+        return self._of_pixels(tile[0].movedim(0, 2).numpy())
+
+    def _of_pixels(self, pixels: np.ndarray) -> Rows:
+        model = self.trained.model
+        logits = predict_logits(model, self._prepared(pixels))
+        return logits.resized(pixels.shape[:2], self.spec.aligns_corners(model))
 
     def _prepared(self, pixels: np.ndarray) -> Tensor:
         spec, is_picture = self.spec, (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)

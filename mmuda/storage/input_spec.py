@@ -29,6 +29,8 @@ class InputSpec:
         crop: the side of the square that is kept from the centre.
         windows: those that the network is run on.
         image_sides: √(height × width) of the smallest and the largest target image in training.
+        may_align_corners: whether logits go back to the image's size with the model's own
+            `align_corners`, as in scoring. Runs of version 0.1 predict without it.
     """
 
     mean: tuple[float, ...]
@@ -42,6 +44,7 @@ class InputSpec:
     crop: int | None = None
     windows: Windows | None = None
     image_sides: tuple[int, int] | None = None
+    may_align_corners: bool = True
 
     @classmethod
     def of_run(cls, model: Any, config: Mapping[str, Any], test_pipeline: Sequence[Any]) -> Self:
@@ -83,6 +86,10 @@ class InputSpec:
     @property
     def resizes(self) -> bool:
         return bool(self.size or self.limits)
+
+    def aligns_corners(self, model: Any) -> bool:
+        """The `align_corners` with which `model`'s logits are resized to the image."""
+        return self.may_align_corners and getattr(model, "align_corners", False)
 
     def size_for(self, height: int, width: int) -> tuple[Any, Any] | None:
         """What an image of that size is resized to, or None if it keeps its size."""
