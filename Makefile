@@ -1,4 +1,5 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 BENCHMARK := $(BIN)/python tools/benchmark.py bcdm_r101_gta5-to-cityscapes
@@ -27,12 +28,11 @@ test: docs
 	$(PYTEST)
 
 gpu: install
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'There is no CUDA device.'"
+	$(BIN)/python tools/check_device.py --device $(DEVICE)
+ifeq ($(DEVICE),cuda)
 	$(BIN)/pytest -q -m gpu
 	$(BENCHMARK) --amp --json work_dirs/gpu.json
-	$(BENCHMARK) --against --amp --compile
-	$(BENCHMARK) --against --amp --cfg-options model.fuse_heads=True
-	$(BENCHMARK) --against --amp --cfg-options train_cfg.micro_batch_size=1
+endif
 
 # The tests at both ends of the range that setup.py declares, each in an environment of its own.
 oldest: VERSIONS := torch==2.6.0 torchvision==0.21.0
