@@ -1,4 +1,4 @@
-"""The equal source-only model that `adapt` trains beside the adapted one."""
+"""The baseline of `adapt`: the same network and labels, with no adaptation."""
 
 import re
 from pathlib import Path

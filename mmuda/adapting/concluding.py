@@ -11,9 +11,10 @@ from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import metrics_of
 from mmuda.files import write_json
 from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.storage.choice import chosen_model
 from mmuda.storage.results import BASELINE, RESULTS, read_results
 from mmuda.storage.trained import Trained
-from mmuda.storage.verdicts import choose
+from mmuda.storage.verdicts import choose, objection
 
 
 def probes_of(run: Path) -> list[Probe]:
@@ -59,23 +60,44 @@ def _rescore(probe: Probe) -> None:
 
 
 def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
-    verdict, metrics, name = results["verdict"], results["metrics"], shlex.quote(str(run))
-    lines = ["Score: none, since no labelled target images were given."]
-    if metrics:
-        shown = [results["headline"], "foreground_Dice"][
-            : 1 + ("foreground" in results["headline"])
-        ]
-        scores = (f"{key.replace('_', ' ')} {metrics[key] or 0:.1f}" for key in shown)
-        lines = [f"Score on the labelled target: {', '.join(scores)}."]
-    if metrics and (taught := results.get("teacher", {}).get("metrics")):
-        lines.append(f"Its teacher scores {taught[results['headline']] or 0:.1f}.")
-    lines += [*assessing.explain(verdict), *(f"  {image}" for image in verdict.get("to_label", ()))]
-    best = shlex.quote(str(run / BASELINE)) if verdict["status"] == "worse" else name
-    lines += [f"Report: {run / REPORT}", f"Next: mmuda predict {best} IMAGES --out predicted"]
-    if "teacher" in results:
-        return [*lines, f"To ship it: mmuda export {name} --out model.onnx"]
+    verdict, name = results["verdict"], shlex.quote(str(run))
+    lines = [*_score_lines(results), *assessing.explain(verdict)]
+    lines += [f"  {image}" for image in verdict.get("to_label", ())]
+    lines += [chosen_model(run).sentence, f"Report: {run / REPORT}"]
+    teacher = results.get("teacher")
+    if teacher and teacher["shortfall"]:
+        taught_by = shlex.quote(teacher["checkpoint"])
+        return [*lines, f"Next: distill again with more --iters, or use the teacher, {taught_by}."]
+    lines.append(f"Next: mmuda predict {name} IMAGES --out predicted")
+    if teacher:
+        if not objection(results):
+            lines.append(f"To ship it: mmuda export {name} --out model.onnx")
+        return lines
     if "to_label" in verdict:
         masks = " --val-masks MASKS" * (results["task"] == "segmentation")
         lines.append(f"With labels: mmuda judge {name} --val IMAGES{masks}")
     lines.append(f"To improve it with a few labels: mmuda suggest {name} -n 5 --out to_label")
     return lines
+
+
+def _score_lines(results: Mapping[str, Any]) -> list[str]:
+    teacher = results.get("teacher", {})
+    lines = ["Score: none, since no labelled target images were given."]
+    if results["metrics"]:
+        whose = " of the adapted model" if results["chosen"]["model"] == "source_only" else ""
+        lines = [f"Score{whose} on the labelled target: {_scores(results['metrics'], results)}."]
+        if teacher.get("metrics"):
+            lines.append(f"Its teacher scores {_scores(teacher['metrics'], results)}.")
+    if "agreement" in teacher:
+        lines.append(f"On the target, it agrees with its teacher by {teacher['agreement']:.1f}%.")
+    return lines
+
+
+def _scores(metrics: Mapping[str, Any], results: Mapping[str, Any]) -> str:
+    only_class = results["verdict"].get("only_class")
+    if only_class is not None and results["task"] == "segmentation":
+        return f"{only_class} IoU {metrics['per_class'][only_class]:.1f}"
+    keys = [results["headline"]]
+    if results["headline"] == "foreground_IoU":
+        keys.append("foreground_Dice")
+    return ", ".join(f"{key.replace('_', ' ')} {metrics[key]:.1f}" for key in keys)

@@ -47,7 +47,7 @@ def checkpoint_curves(final: Probe) -> Curves:
         probe = final if is_final else Probe(Trained(path, cached=True), final.data)
         values = {"changed": 100 * np.mean(probe.target.predicted != final.target.predicted)}
         if val:
-            values["score"] = probe.tallies(val, scored).scores(final.headline)[0]
+            values["score"] = probe.tallies(val, scored).labelled_score(final.headline)
         for name, value in (values | _alda_weights(probe)).items():
             curves[name][probe.trained.meta["iteration"]] = float(value)
     return curves

@@ -21,8 +21,9 @@ from mmuda.engine.classes import require_same_classes
 from mmuda.errors import UserError
 from mmuda.files import StrPath, replacing
 from mmuda.models.feature_cache import sharing_features
+from mmuda.storage.choice import chosen_model, require_finished
 from mmuda.storage.places import Paths, places_of
-from mmuda.storage.results import BASELINE, read_results
+from mmuda.storage.results import BASELINE, read_results, results_of
 from mmuda.storage.trained import Trained
 from mmuda.storage.work_folder import make_folder
 
@@ -54,12 +55,15 @@ def report(
         The page's path.
 
     Raises:
-        UserError: if the runs differ in their classes or images, or their data is gone.
+        UserError: if a run is unfinished, if the runs differ in their classes or images, or if
+            their target is gone.
 
     Examples:
         >>> mmuda.report(["run", "run2"], out="both.html")
     """
     places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    for folder in filter(Path.is_dir, places):
+        require_finished(folder)
     places += [folder for place in places if read_results(folder := place / BASELINE)]
     with on_device(device), sharing_features(keep=True):
         models = {m.path.resolve(): m for m in (Trained(place, cached=True) for place in places)}
@@ -91,7 +95,7 @@ def write_report(
 def _named(compared: Sequence[Probe]) -> _Probes:
     """By their methods. They must have the same classes and images."""
     require_same_classes(**{str(probe.trained.path): probe.trained.classes for probe in compared})
-    methods = [probe.trained.meta["method"] for probe in compared]
+    methods = [_method_name(probe) for probe in compared]
     probes = {
         method if methods.count(method) == 1 else f"{method} ({number})": probe
         for number, (method, probe) in enumerate(zip(methods, compared, strict=True), 1)
@@ -107,10 +111,11 @@ def _named(compared: Sequence[Probe]) -> _Probes:
     return probes
 
 
-def _results(probe: Probe) -> dict[str, Any]:
-    """Those of this very checkpoint."""
-    results = read_results(probe.trained.path.parent)
-    return results if results.get("checkpoint") == probe.trained.path.name else {}
+def _method_name(probe: Probe) -> str:
+    """A model that also trained on target labels is not source-only, whatever its method."""
+    method, results = probe.trained.meta["method"], read_results(probe.trained.path.parent)
+    is_supervised = method == "source_only" and results.get("labelled_target_images")
+    return "baseline" if is_supervised else method
 
 
 def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
@@ -118,12 +123,14 @@ def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
     adapted = next((name for name in probes if name not in baselines), next(iter(probes)))
     baseline = next((name for name in baselines if name != adapted), None)
     if verdict is None:
-        main, results = probes[adapted], _results(probes[adapted])
+        main, results = probes[adapted], results_of(probes[adapted].trained.path)
         estimate = (results.get("verdict") or {}).get("estimate")
         verdict = judge(
             main, probes[baseline] if baseline else None, results.get("guard"), estimate
         )
-    yield _verdict(verdict, f"{adapted} against {baseline or 'no source-only run'}")
+    checkpoint = probes[adapted].trained.path
+    used = [chosen_model(checkpoint.parent).sentence] if "chosen" in results_of(checkpoint) else []
+    yield _verdict(verdict, f"{adapted} against {baseline or 'no baseline'}", used)
 
     probes = {name: probes[name] for name in (*baselines, *probes)}
     yield _section(
@@ -150,12 +157,12 @@ def _figure(title: str, note: str, figure: Any) -> Html:
     return _section(title, note, picture(figure, title))
 
 
-def _verdict(verdict: Mapping[str, Any], compared: str) -> Html:
+def _verdict(verdict: Mapping[str, Any], compared: str, used: Sequence[str]) -> Html:
     heading, *sentences = explain(verdict)
     parts = [
         tag("h2", heading),
         tag("p", compared, class_="note"),
-        *(tag("p", s) for s in sentences),
+        *(tag("p", s) for s in (*sentences, *used)),
     ]
     if images := verdict.get("to_label"):
         listed = tag("ol", *(tag("li", image) for image in images))
@@ -174,16 +181,17 @@ def _scores(probes: _Probes) -> Iterator[Html]:
     if not first.data.val:
         return
     metric = first.headline
-    columns = [probe.tallies(probe.data.val).scores(metric) for probe in probes.values()]
+    tallies = [probe.tallies(probe.data.val) for probe in probes.values()]
+    columns = [(own.labelled_score(metric), own.scores(metric)[1]) for own in tallies]
+    title = "background IoU" if tallies[0].lacks_objects(metric) else metric.replace("_", " ")
     rows: list[list[object]] = [
-        [tag("b", metric.replace("_", " ")), *(tag("b", f"{whole:.1f}") for whole, _ in columns)]
+        [tag("b", title), *(tag("b", f"{whole:.1f}") for whole, _ in columns)]
     ]
     for index, name in enumerate(first.trained.classes):
         cells = (_cell(scores[index], metric) for _, scores in columns)
         rows.append([name, *cells])
-    yield _section(
-        "Scores by class", "In percent, on the labelled target.", table(["", *probes], rows)
-    )
+    note = "In percent, on the labelled target. The first row leaves out classes with no label."
+    yield _section("Scores by class", note, table(["", *probes], rows))
 
 
 def _cell(score: float, metric: str) -> str:

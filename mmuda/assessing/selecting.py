@@ -29,6 +29,11 @@ SNAPSHOTS = 4
 
 
 def _dev(probe: Probe) -> float:
+    if probe.data.source_is_gone:
+        raise UserError(
+            f"DEV needs the source images of {probe.trained.path}, which cannot be read. Put them "
+            "back, or select by another score."
+        )
     if probe.data.held_out is None:
         raise UserError(
             f"DEV needs source images that {probe.trained.path} did not train on. Train with "
@@ -103,8 +108,8 @@ def select(run: StrPath, score: str) -> dict[str, Any]:
             metrics = metrics_of(Probe(Trained(best, cached=True)))
     if best != checkpoints[-1]:
         write_checkpoint(best, read_checkpoint(best))  # A slim snapshot becomes whole.
-    if best.name != results["checkpoint"]:
-        results.pop("verdict", None)  # it was another checkpoint's
+    if best.name != results["checkpoint"] and results.pop("verdict", None):
+        results["chosen"]["because"] = "it was chosen when another checkpoint of the run was judged"
     results |= {"checkpoint": best.name, "selected_by": score, "metrics": metrics}
     if score != "last":
         by_name = {path.name: value for path, value in scores.items()}

@@ -10,20 +10,20 @@ from scipy.stats import entropy
 from sklearn.cluster import KMeans
 
 from mmuda.assessing.probe import Probe, Samples
+from mmuda.assessing.usefulness import failure, source_score
 from mmuda.datasets.scenes import full_name
-from mmuda.errors import UserError, some
+from mmuda.errors import UserError
 from mmuda.evaluation.bootstrap import paired_gain
-from mmuda.storage.results import read_results
+from mmuda.evaluation.confusion import foreground
+from mmuda.storage.results import read_results, results_of
 
 _TO_LABEL = 20
 # Every second one of 47 evenly spread images is among the 24 that a probe has seen already.
 _CANDIDATES = {"segmentation": 47, "classification": 1000}
-_SCORED_SOURCE = {"segmentation": 8, "classification": 83}  # images, if none is held out
 _LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
-_LEAST_SOURCE_SCORE = 5  # points; below it, the model has not learnt even its source
 _SOURCE_DROP = 2  # points
-_FEWER_CLASSES = {"the source-only model's": 0.7, "those on the source": 0.4}
+_FEWER_CLASSES = {"the baseline's": 0.7, "those on the source": 0.4}
 
 
 def judge(
@@ -39,101 +39,72 @@ def judge(
         estimate: what `mmuda.assessing.estimate` gives for `adapted`.
         suggests: whether a verdict that lacks labels or a baseline names images to label.
     """
-    val = adapted.data.val
+    val, stored = adapted.data.val, results_of(adapted.trained.path)
     warnings = list(_warnings(adapted, baseline, guard))
     verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
-    on_source = verdict["source_score"] = (
-        _source_score(adapted) if adapted.data.has_source else None
-    )
+    on_source = source_score(adapted) if adapted.data.has_source else None
+    if adapted.data.source_is_gone:
+        verdict["source_is_gone"] = True
+        on_source = stored.get("verdict", {}).get("source_score")
+    verdict["source_score"] = on_source
     if not (baseline and baseline.trained.meta["iteration"]):
         verdict["baseline"] = "untouched" if baseline else None
     if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
         verdict["labelled_target_images"] = count
+    if val:
+        verdict |= _what_the_labels_lack(adapted)
     if estimate:
         verdict["estimate"] = {**estimate, "score": on_source and estimate["stability"] * on_source}
     is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
     if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
-        compared = "they could be" if on_source is None else "those on the source"
-        warnings.append(
-            f"Predictions on the target are only {estimate['stability']:.0%} as steady as "
-            f"{compared}, so the model may be of no use there."
-        )
+        warnings.append(_unsteadiness(adapted, estimate["stability"]))
+    if shortfall := stored.get("teacher", {}).get("shortfall"):
+        warnings.append(f"The student falls far short of its teacher: {shortfall}.")
     if warnings:
         verdict["status"] = "warning"
     if baseline and val:
         verdict["gain"] = _gain(adapted, baseline, "val")
     if baseline and is_labelled:
-        low, high = verdict["gain"]["interval"]
-        verdict["status"] = "improved" if low > 0 else "worse" if high < 0 else "no clear change"
+        verdict["status"] = _change(*verdict["gain"]["interval"], verdict.get("only_class"))
     elif suggests:
         verdict["to_label"] = varied_images(adapted)
-    if on_source is not None and (failure := _failure(adapted, on_source)):
+    if reason := failure(adapted, on_source):
         if verdict["status"] != "worse":
             verdict["status"] = "unusable" if is_labelled else "warning"
-        warnings.append(f"The model is of little use, whatever it gained: {failure}")
+        warnings.append(f"The {'adapted ' if baseline else ''}model is of little use: {reason}")
     return verdict
 
 
-def _failure(probe: Probe, on_source: float) -> str | None:
-    metric, val = probe.headline.replace("_", " "), probe.data.val
-    on_target = probe.tallies(val).scores(probe.headline)[0] if val else None
-    if max(on_source, on_target or 0) < _LEAST_SOURCE_SCORE:
+def _change(low: float, high: float, only_class: str | None) -> str:
+    """Labels of one class cannot show a gain: a model that predicts nothing else is perfect."""
+    if high < 0:
+        return "worse"
+    return "improved" if low > 0 and only_class is None else "no clear change"
+
+
+def _what_the_labels_lack(probe: Probe) -> dict[str, Any]:
+    tallies, classes = probe.tallies(probe.data.val), probe.trained.classes
+    present = [classes[index] for index in tallies.labelled_classes()]
+    found: dict[str, Any] = {}
+    if absent := [name for name in classes if name not in present]:
+        found["absent_classes"] = absent
+    if len(present) == 1:
+        found["only_class"] = present[0]
+    return found
+
+
+def _unsteadiness(probe: Probe, stability: float) -> str:
+    objects = foreground(probe.trained.classes)
+    if probe.trained.task == "segmentation" and not np.isin(probe.target.predicted, objects).any():
         return (
-            f"its {metric} is only {on_source:.1f} on the source itself. Train for longer, and "
-            "look at the labels in the contact sheet of `mmuda check`."
+            "The model finds next to no object on the target. Unless those images have none, it "
+            "is of no use there."
         )
-    if on_target is not None and on_target < on_source / 2:
-        return (
-            f"its {metric} is {on_target:.1f} on the target, under half of its {on_source:.1f} on "
-            "the source."
-        )
-    return None
-
-
-def _source_score(probe: Probe) -> float:
-    """On the held-out images or, if the source was too small to have any, on some others."""
-    if held_out := probe.data.held_out:
-        return probe.tallies(held_out).scores(probe.headline)[0]
-    tallies = probe.tallies(probe.data.source, _SCORED_SOURCE[probe.trained.task])
-    return tallies.scores(probe.headline)[0]
-
-
-def explain(verdict: Mapping[str, Any]) -> list[str]:
-    """Sentences, the first of which is the verdict itself."""
-    lines = [f"Verdict: {verdict['status']}."]
-    baseline = verdict.get("baseline", "source-only")
-    if gain := verdict.get("gain"):
-        low, high = gain["interval"]
-        lines.append(
-            f"On {gain['images']} labelled target images, {gain['metric'].replace('_', ' ')} is "
-            f"{gain['adapted']:.1f} against the {baseline} model's {gain['source_only']:.1f}: "
-            f"{gain['gain']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}, over images and "
-            "not over seeds)."
-        )
-        worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
-        lines.append(f"Classes that got worse: {some(worse, 20) or 'none'}.")
-    if count := verdict.get("labelled_target_images"):
-        alike = ", and its baseline alike" * (baseline == "source-only")
-        lines.append(
-            f"The labels of {count} target image{'s' * (count > 1)} trained this model{alike}. "
-            "They are not among those that score it."
-        )
-    lines += verdict["warnings"]
-    if (estimate := verdict.get("estimate", {})).get("distance") is not None:
-        lines.append(
-            f"The domains' features are {estimate['distance']:.1f} spreads apart. With no labels, "
-            f"the target's score is put at roughly {estimate['score']:.0f}, where the source's is "
-            f"{verdict['source_score']:.0f}."
-        )
-    if doubtful := estimate.get("doubtful"):
-        lines.append(f"The model probably fails on {some(doubtful, 3)}.")
-    if "to_label" in verdict:
-        lines.append(
-            "Only labelled target images and a source-only model can show whether adaptation "
-            f"helped. Label the {len(verdict['to_label'])} varied images that are suggested, and "
-            "pass them to `mmuda judge` as --val."
-        )
-    return lines
+    compared = "those on the source" if probe.data.has_source else "they could be"
+    return (
+        f"Predictions on the target are only {stability:.0%} as steady as {compared}, so the "
+        "model may be of no use there."
+    )
 
 
 def varied_images(probe: Probe) -> list[str]:

@@ -1,5 +1,6 @@
 """The data that a run was trained and scored on, prepared as for testing."""
 
+import os
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -35,9 +36,25 @@ class RunData:
 
     @property
     def has_source(self) -> bool:
-        """Whether the model learnt from source images that the run knows."""
+        """Whether the model learnt from source images that can still be read."""
+        return self._learnt_from_source and not self.source_is_gone
+
+    @property
+    def _learnt_from_source(self) -> bool:
         streams = self._trained.stored("train_dataloader")
         return bool(streams.get("source")) and not streams.get("taught")
+
+    @cached_property
+    def source_is_gone(self) -> bool:
+        """A run is then judged as one that had no source."""
+        if not self._learnt_from_source:
+            return False
+        try:
+            parts = getattr(self._whole_source, "datasets", [self._whole_source])
+        except UserError:
+            return True
+        # A list file can outlive the images that it names.
+        return not all(os.path.exists(f) for part in parts for f in getattr(part, "files", ()))
 
     @cached_property
     def target(self) -> Any:

@@ -28,14 +28,40 @@ class Tallies:
             )
 
         self._rows = sparse.vstack([row(*image) for image in images], "csr")
+        self._columns = self._rows.T  # Transposing for each of a bootstrap's draws is slow.
 
     def __len__(self) -> int:
         return self._rows.shape[0]
 
+    def totals(self, repeats: np.ndarray | None = None) -> np.ndarray:
+        """Three rows with each class's right, predicted and labelled samples."""
+        weights = np.ones(len(self)) if repeats is None else repeats
+        return (self._columns @ weights).reshape(3, -1)
+
+    def labelled_classes(self) -> np.ndarray:
+        return np.flatnonzero(self.totals()[2])
+
+    def lacks_objects(self, metric: str) -> bool:
+        """Whether these are masks whose labels hold nothing but background."""
+        return metric.endswith("IoU") and not self.totals()[2, self._foreground].any()
+
+    def labelled_score(self, metric: str, repeats: np.ndarray | None = None) -> float:
+        """`metric` over the classes that the labels have, so that two models compare fairly.
+
+        Otherwise one stray pixel of an absent class would add a 0 to one model's mean. Where the
+        labels have no object, this is the background's IoU, which every invented object lowers.
+        """
+        if not metric.endswith("IoU"):
+            return self.scores(metric, repeats)[0]
+        totals = self.totals(repeats)
+        if metric == "foreground_IoU" and totals[2, self._foreground].any():
+            totals = totals[:, self._foreground]
+        right, predicted, labelled = totals[:, totals[2] > 0]
+        return float((100 * right / (predicted + labelled - right)).sum() / max(len(right), 1))
+
     def scores(self, metric: str, repeats: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         """`metric` and each class's score, in percent, with each image counted so often."""
-        totals = (np.ones(len(self)) if repeats is None else repeats) @ self._rows
-        right, predicted, labelled = totals.reshape(3, -1)
+        right, predicted, labelled = self.totals(repeats)
         whole = predicted + labelled - right if metric.endswith("IoU") else labelled
         per_class = 100 * right / np.where(whole, whole, np.nan)
         if metric == "accuracy":
@@ -60,11 +86,11 @@ def paired_gain(
     """The `gain`, its 95% `interval` from resampling the images, and the `worse` classes."""
     rng, count = np.random.default_rng(0), len(before)
     draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_DRAWS))
-    gains = [after.scores(metric, draw)[0] - before.scores(metric, draw)[0] for draw in draws]
-    (old, old_classes), (new, new_classes) = before.scores(metric), after.scores(metric)
-    changes = new_classes - old_classes
+    gains = [after.labelled_score(metric, d) - before.labelled_score(metric, d) for d in draws]
+    old, new = before.labelled_score(metric), after.labelled_score(metric)
+    changes = after.scores(metric)[1] - before.scores(metric)[1]
     return {
-        "metric": metric,
+        "metric": "background_IoU" if before.lacks_objects(metric) else metric,
         "images": count,
         "source_only": old,
         "adapted": new,

@@ -2,14 +2,15 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mmuda.errors import UserError
 from mmuda.storage.checkpoints import checkpoints_in, read_checkpoint
-from mmuda.storage.results import BASELINE, TAUGHT, checkpoint_of, read_results
-from mmuda.storage.verdicts import ONLY_MODEL, baseline_name
+from mmuda.storage.results import BASELINE, TAUGHT, checkpoint_of, read_results, results_of
+from mmuda.storage.verdicts import ONLY_MODEL, baseline_name, objection
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,11 @@ class Chosen:
 def chosen_model(run: Path) -> Chosen:
     """The result of a finished work folder, or else the very checkpoint that `run` is."""
     if run.is_file():
-        return Chosen(run, None, "it was given by its path", f"Using the checkpoint {run}.")
+        results = {}
+        with suppress(UserError):  # A checkpoint opens whatever lies beside it.
+            results = results_of(run) if run in checkpoints_in(run.parent) else {}
+        sentence = f"Using the checkpoint {run}.{_warning(results)}"
+        return Chosen(run, None, "it was given by its path", sentence)
     require_finished(run)
     results = read_results(run)
     chosen = results.get("chosen", ONLY_MODEL)
@@ -42,7 +47,11 @@ def chosen_model(run: Path) -> Chosen:
         )
     checkpoint = checkpoint_of(folder)
     sentence = f"Using the {_name(results)}, {checkpoint}, because {chosen['because']}."
-    return Chosen(checkpoint, chosen["model"], chosen["because"], sentence)
+    return Chosen(checkpoint, chosen["model"], chosen["because"], sentence + _warning(results))
+
+
+def _warning(results: Mapping[str, Any]) -> str:
+    return f"\n{text}" if (text := objection(results)) else ""
 
 
 def _name(results: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmuda.errors import UserError
 from mmuda.storage.checkpoints import checkpoints_in
-from mmuda.storage.verdicts import choose
+from mmuda.storage.verdicts import choose, shortfall
 
 RESULTS = "results.json"
 BASELINE = "source_only"  # the sub-folder in which `adapt` keeps it
@@ -27,7 +27,7 @@ def holds_training_run(work_dir: Path) -> bool:
 
 
 def read_results(work_dir: Path) -> dict[str, Any]:
-    """Empty while training has not ended. A verdict always comes with `chosen`."""
+    """Empty while training has not ended. What an earlier release left out is derived."""
     try:
         results = json.loads((work_dir / RESULTS).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
@@ -36,7 +36,15 @@ def read_results(work_dir: Path) -> dict[str, Any]:
         raise UserError(f"{work_dir / RESULTS} is damaged: {error}. Restore it.") from error
     if "verdict" in results and "chosen" not in results:
         results["chosen"] = choose(results["verdict"])
+    if "teacher" in results and "shortfall" not in results["teacher"]:
+        results["teacher"]["shortfall"] = shortfall(results)
     return results
+
+
+def results_of(checkpoint: Path) -> dict[str, Any]:
+    """Its run's results if they are of this very checkpoint, and otherwise none."""
+    results = read_results(checkpoint.parent)
+    return results if results.get("checkpoint") == checkpoint.name else {}
 
 
 def checkpoint_of(run: Path) -> Path:
