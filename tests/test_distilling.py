@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 import runs
@@ -13,10 +14,12 @@ from test_own_models import trained_on_blobs
 
 import mmuda
 from mmuda.adapting import concluding
+from mmuda.assessing.probe import Probe
 from mmuda.cli import main
 from mmuda.deploying import quantising
 from mmuda.errors import UserError
 from mmuda.models.resnet import BasicBlock
+from mmuda.storage.trained import Trained
 
 NARROW = ["model.backbone.stem_channels=8", "model.backbone.base_channels=8"]
 NARROW += ["model.neck.in_channels=[3,8,16,32]", "optim_wrapper.optimizer.lr=0.005"]
@@ -34,6 +37,8 @@ def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monke
     assert results["teacher"]["metrics"] == teacher["metrics"]
     assert results["metrics"]["foreground_IoU"] > teacher["metrics"]["foreground_IoU"] - 25 > 40
     assert results["labelled_target_images"] == 0 and Path("small/report.html").is_file()
+    assert results["teacher"]["agreement"] > 60 and not results["teacher"]["shortfall"]
+    assert "To ship it: mmuda export small" in capsys.readouterr().out
     assert main(["distill", "run", "--out", "small", "--target", "moved"]) == 2
 
     capsys.readouterr()
@@ -62,11 +67,26 @@ def test_true_labels_reach_a_mobilenet_student_and_still_may_not_score_it(monkey
         mmuda.judge("small", "leaked", "labels")
 
 
+def class_agreement(teacher, student):
+    taught, own = (Probe(Trained(run)) for run in (teacher, student))
+    taught, own = (
+        np.array(
+            [
+                int(p.trained.model.test_step(*p.batches(p.data.target, [i]))[0]["scores"].argmax())
+                for i in range(len(p.data.target))
+            ]
+        )
+        for p in (taught, own)
+    )
+    return 100 * np.mean([(own[taught == label] == label).mean() for label in set(taught)])
+
+
 def test_a_classifier_of_a_benchmark_is_distilled(root, monkeypatch):
     monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     run = runs.train(root, runs.shrunk("source_only_r18_amazon-to-webcam"))
     results = mmuda.distill(run, "small", iters=2, batch_size=2, pretrained="none")
     assert (results["method"], results["config"]) == ("distilled", "distilled_mobilenetv3")
+    assert results["teacher"]["agreement"] == pytest.approx(class_agreement(run, "small"))
     assert mmuda.load("small").classes == mmuda.load(run).classes
 
 

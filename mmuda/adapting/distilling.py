@@ -4,33 +4,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from mmengine import Config
 
 from mmuda import engine
 from mmuda.adapting.concluding import conclude
 from mmuda.adapting.resuming import stored_config
 from mmuda.adapting.students import TEACHER, student_config
+from mmuda.adapting.teaching import agreement, checkpoint_digest, label_the_target, teacher_of
 from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import metrics_of
 from mmuda.datasets.configs import dataset_configs
-from mmuda.datasets.taught import taught_file
-from mmuda.datasets.transforms import LoadImage
 from mmuda.devices import on_device
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
 from mmuda.errors import UserError
-from mmuda.files import StrPath, replacing, write_json
+from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
-from mmuda.progress import tracked
-from mmuda.registry import DATASETS
+from mmuda.storage.choice import chosen_model
 from mmuda.storage.places import Paths, places_of
-from mmuda.storage.results import RESULTS, holds_training_run, read_results
+from mmuda.storage.results import RESULTS, TAUGHT, holds_training_run, read_results, results_of
 from mmuda.storage.trained import Trained
-from mmuda.storage.work_folder import locked, make_folder
+from mmuda.storage.verdicts import shortfall
+from mmuda.storage.work_folder import holding
 
-_LABELS = "taught"  # the sub-folder with the teacher's predictions
+_DIGEST = "teacher_digest"  # In a student's config. A path may come to hold another teacher.
 
 
 def distill(
@@ -47,7 +44,7 @@ def distill(
     """Teach a small network the run's predictions on its target, and any true labels that it has.
 
     Args:
-        run: the teacher's work folder or checkpoint. It is only read.
+        run: a work folder, whose chosen model teaches, or a checkpoint. It is only read.
         out: the student's work folder.
         backbone: "r18" or "mobilenetv3". By default a segmentor gets the first, and a classifier
             the second.
@@ -55,63 +52,80 @@ def distill(
         **train_options: `iters`, `seed` and the other options of `mmuda.train`.
 
     Returns:
-        What is in the student's `results.json`. Under `teacher`, it has the teacher's scores.
+        What is in the student's `results.json`. Under `teacher`, it has the teacher's scores
+        and the student's `agreement` with it.
 
     Raises:
-        UserError: if the run's data cannot be read, or `out` holds another run.
+        UserError: if the run is unfinished or its data cannot be read, or if `out` is in use or
+            holds another run.
 
     Examples:
         >>> mmuda.distill("run", "small")
     """
     require_one_process("distill")
-    out = Path(out)
-    with on_device(device), sharing_features(keep=True):
-        teacher = Probe(Trained(run, cached=True))
-        teacher.trained.relocate(places_of(**moved or {}))
-        if out.resolve().is_relative_to(teacher.trained.path.parent.resolve()):
-            raise UserError(f"`distill` leaves {run} as it is. Give an --out outside it.")
-        cfg = student_config(teacher.trained, backbone, out.resolve() / _LABELS)
+    out, chosen, places = Path(out), chosen_model(Path(run)), places_of(**moved or {})
+    if out.resolve().is_relative_to((Path(run) if chosen.model else Path(run).parent).resolve()):
+        raise UserError(f"`distill` leaves {run} as it is. Give an --out outside it.")
+    with holding(out, "--out"), on_device(device), sharing_features(keep=True):
+        print(chosen.sentence, flush=True)
+        teacher = Probe(Trained(chosen.checkpoint, cached=True))
+        teacher.trained.relocate(places)
+        digest, labels = checkpoint_digest(chosen.checkpoint), out.resolve() / TAUGHT
+        cfg = student_config(teacher.trained, backbone, labels)
+        cfg[_DIGEST] = digest
         if holds_training_run(out):
-            if not resume or stored_config(out).get(TEACHER) != cfg[TEACHER]:
-                cure = "Give another --out" + ", or add --resume" * (not resume)
-                raise UserError(f"{out} already holds a run. {cure}.")
-            cfg = stored_config(out)
+            if not resume:
+                raise UserError(f"{out} already holds a run. Give another --out, or add --resume.")
+            cfg = _resumed_config(out, cfg)
         resolve_config(cfg, **train_options)  # It refuses wrong options before the slow part.
-        make_folder(out, "--out")
-        with locked(out, "--out"):
-            _label_the_target(teacher, cfg, out / _LABELS)
+        label_the_target(teacher, digest, cfg, labels)
         cfg.progress_bars = True
         results = engine.train(cfg, work_dir=out, resume=resume, track=track, **train_options)
-        with locked(out, "--out"):
-            results["teacher"] = _about(teacher)
-            write_json(out / RESULTS, results)
-            return conclude([Probe(Trained(out))], rescore=False)
+        student = Probe(Trained(out))
+        results["teacher"] = {
+            "checkpoint": str(chosen.checkpoint.resolve()),
+            "digest": digest,
+            "metrics": _teachers_metrics(teacher, student, is_rescored=bool(places)),
+            "agreement": agreement(student, labels),
+        }
+        results["teacher"]["shortfall"] = shortfall(results)
+        write_json(out / RESULTS, results)
+        return conclude([student], rescore=False)
 
 
-@torch.no_grad()
-def _label_the_target(teacher: Probe, cfg: Config, folder: Path) -> None:
-    target, model = teacher.data.target, teacher.trained.model
-    loader = cfg.train_dataloader.target.to_dict()
-    for dataset in dataset_configs(loader):
-        dataset.setdefault("data_root", cfg.data_root)
-    as_student_sees = DATASETS.build(loader["dataset"])
-    for index in tracked(range(len(target)), "The teacher labels the target"):
-        file = taught_file(folder, LoadImage()(as_student_sees.get_data_info(index))["img"])
-        if file.is_file():
-            continue
-        (output,) = model.test_step(*teacher.batches(target, [index]))
-        if model.task == "segmentation":
-            labels = output.pred_sem_seg.data[0].byte()
-        else:
-            labels = output["scores"].argmax()
-        with replacing(file, durable=False) as scratch, scratch.open("wb") as stream:
-            np.savez_compressed(stream, labels=labels.cpu().numpy())
+def _resumed_config(out: Path, planned: Config) -> Config:
+    """The config of the student in `out`, if it has the teacher that `planned` has."""
+    cfg = stored_config(out)
+    if TEACHER not in cfg:
+        raise UserError(f"{out} already holds a run that is no student. Give another --out.")
+    key = _DIGEST if _DIGEST in cfg else TEACHER
+    if cfg[key] != planned[key]:
+        has_changed = cfg[TEACHER] == planned[TEACHER]
+        raise UserError(
+            f"{out} holds the student of another teacher, {cfg[TEACHER]}"
+            f"{' as it was before it changed' if has_changed else ''}. Give that one to resume "
+            "it, or give another --out."
+        )
+    steps = next(dataset_configs(cfg.train_dataloader.taught)).pipeline
+    folder = next(Path(step.folder) for step in steps if step.type == "LoadTaught")
+    is_moved = folder != out.resolve() / TAUGHT and not read_results(out)
+    if is_moved and not (folder.is_dir() and teacher_of(folder) in (None, planned[_DIGEST])):
+        raise UserError(
+            f"{out} was started as {folder.parent}, and reads its teacher's labels there. Move it "
+            "back to resume it, or give another --out."
+        )
+    return cfg
 
 
-def _about(teacher: Probe) -> dict[str, Any]:
-    path = teacher.trained.path
-    results = read_results(path.parent)
-    metrics = results.get("metrics") if results.get("checkpoint") == path.name else None
-    if not metrics and teacher.data.val:
-        metrics = metrics_of(teacher)
-    return {"checkpoint": str(path.resolve()), "metrics": metrics}
+def _teachers_metrics(teacher: Probe, student: Probe, is_rescored: bool) -> dict[str, Any] | None:
+    """On the student's validation labels, if the teacher has those."""
+    places = [_val_places(probe) for probe in (teacher, student)]
+    if not places[0] or places[0] != places[1]:
+        return None
+    stored = None if is_rescored else results_of(teacher.trained.path).get("metrics")
+    return stored or metrics_of(teacher)
+
+
+def _val_places(probe: Probe) -> list[list[Any]]:
+    datasets = dataset_configs(probe.trained.stored("val_dataloader"))
+    return [[dataset.get(key) for key in ("images", "masks", "domain")] for dataset in datasets]

@@ -11,6 +11,8 @@ from mmuda.errors import UserError
 from mmuda.reading.masks import IGNORE
 from mmuda.registry import TRANSFORMS
 
+TAUGHT_FILES = f"{'[0-9a-f]' * 24}.npz"  # the glob of what `taught_file` names
+
 
 def taught_file(folder: Path, image: np.ndarray) -> Path:
     """By content, so that pages, regions and moved folders need no names."""
