@@ -65,7 +65,7 @@ def judge(
     if baseline and val:
         verdict["gain"] = _gain(adapted, baseline, "val")
     if baseline and is_labelled:
-        verdict["status"] = _change(*verdict["gain"]["interval"], verdict.get("only_class"))
+        verdict["status"] = _change(verdict["gain"]["interval"], verdict.get("only_class"))
     elif suggests:
         verdict["to_label"] = varied_images(adapted)
     if reason := failure(adapted, on_source):
@@ -75,8 +75,9 @@ def judge(
     return verdict
 
 
-def _change(low: float, high: float, only_class: str | None) -> str:
+def _change(interval: list[float], only_class: str | None) -> str:
     """Labels of one class cannot show a gain: a model that predicts nothing else is perfect."""
+    low, high = interval
     if high < 0:
         return "worse"
     return "improved" if low > 0 and only_class is None else "no clear change"
