@@ -20,7 +20,7 @@ SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).re
 # Of these files, `make quick` runs only the tests that are marked `quick`.
 _SLOW = """accuracy adapt bcdm benchmark commands configs default deploying devices distilling guide
     inference launchers learning methods models placement platforms ranks release report reproducing
-    scenes survival sweep""".split()  # noqa: SIM905
+    scenes second_release survival sweep""".split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)
