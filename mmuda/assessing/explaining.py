@@ -13,7 +13,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
     if count := verdict.get("labelled_target_images"):
         alike = "" if "baseline" in verdict else ", and its baseline alike"
         lines.append(
-            f"The labels of {count} target image{'s' * (count > 1)} trained this model{alike}. "
+            f"The labels of {count} target image{'s' * (count > 1)} trained the model{alike}. "
             "They are not among those that score it."
         )
     lines += [*verdict["warnings"], *_estimate(verdict)]

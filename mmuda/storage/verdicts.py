@@ -6,7 +6,7 @@ from typing import Any
 
 from mmuda.evaluation.confusion import foreground
 
-ONLY_MODEL = {"model": "adapted", "because": "the run has no baseline to compare it with"}
+ONLY_MODEL = {"model": "adapted", "because": "it is the only model in its work folder"}
 _CLEAR_LEAD = 5  # points
 _LEAST_SHARE = 0.75  # of the teacher's score
 _LEAST_AGREEMENT = {"segmentation": 60, "classification": 75}  # percent
