@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,8 @@ class Trained:
         """A checkpoint from before there were specs gets the one that its config amounts to."""
         if stored := self.meta.get("input_spec"):
             return InputSpec.from_dict(stored)
-        return InputSpec.of_run(self.model, self.meta["config"], self.test_pipeline)
+        spec = InputSpec.of_run(self.model, self.meta["config"], self.test_pipeline)
+        return replace(spec, may_align_corners="input_spec" in self.meta)
 
     @property
     def test_pipeline(self) -> list[Any]:
