@@ -19,6 +19,7 @@ from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.deploying import Trained
 from mmuda.errors import UserError
 from mmuda.models import DINOv2
+from mmuda.storage.choice import chosen_model
 from mmuda.suggesting.choosing import Looks, choose
 
 SMALL = dict(pretrained="none", size=(64, 64), cfg_options=TINY, device="cpu")
@@ -57,27 +58,25 @@ def test_two_rounds_from_suggestions_to_the_report(capsys, monkeypatch):
     )
     flags = [word for key, path in data.items() for word in (f"--{key.replace('_', '-')}", path)]
     more = ["--from", "run", "--target-masks", "round1/images", "--out", "run2", "--device", "cpu"]
-    assert not main(["adapt", *flags, *more])
+    assert main(["adapt", *flags, *more]) == 2
+    refusal = f"1 came back untouched from `suggest` or `predict`: that of {untouched.stem}.png"
+    assert refusal in capsys.readouterr().err
+    assert not main(["adapt", *flags, *more, "--trust-guesses"])
     assert len(passes) <= 4, "only the labelled images are new to the backbone"
-    printed = capsys.readouterr().out
-    assert (
-        f"1 came back untouched from `suggest` ({Path('target', untouched.stem).resolve()}"
-        in printed
-    )
     mmuda.report("run2")
     assert "The labels of 2 target images trained" in Path("run2/report.html").read_text("utf-8")
     assert contents("run") == first
+    baseline = Trained("run/source_only").path
     for run in ("run2", "run2/source_only"):
         results = json.loads(Path(run, "results.json").read_text())
         assert (results["labelled_target_images"], results["iterations"]) == (2, 2)
-        start = Trained(run.replace("2", "")).path.resolve()
+        start = (chosen_model(Path("run")).checkpoint if run == "run2" else baseline).resolve()
         assert Trained(run).meta["config"]["load_from"] == str(start)
 
     second = mmuda.suggest("run2", 6, "round2")
     assert {path.stem for path in second.images} == set("012345") - {edited.stem, untouched.stem}
-    plan = mmuda.adapt(
-        out="run3", from_run="run2", target_masks=second.labels, plan_only=True, **data
-    )
+    more = dict(target_masks=second.labels, trust_guesses=True, plan_only=True)
+    plan = mmuda.adapt(out="run3", from_run="run2", **more, **data)
     assert "from 6 labelled target images" in plan["reasons"]["labels"]
     with pytest.raises(UserError, match="may hold your labels"):
         mmuda.suggest("run2", 1, "round2")
@@ -126,7 +125,7 @@ def test_the_baseline_learns_from_the_same_labels_with_any_method():
     )
 
 
-def test_a_classifier_takes_a_list_or_folders(capsys):
+def test_a_classifier_takes_a_list_or_folders():
     for number in range(8):
         save(Path("source", "ab"[number % 2], f"{number}.png"), blobs(number, number % 2)[0])
         save(Path("target", f"{number}.png"), blobs(10 + number, number % 2)[0])
@@ -138,9 +137,11 @@ def test_a_classifier_takes_a_list_or_folders(capsys):
     Path("folders/a").mkdir(parents=True)
     shutil.copy(f"target/{others[1]}.png", "folders/a/renamed.png")
     labels = [found.labels, "list.csv", "folders"]
-    results = mmuda.adapt("source", "target", "run2", from_run="run", target_labels=labels)
+    more = dict(from_run="run", target_labels=labels)
+    with pytest.raises(UserError, match=r"labels\.csv came back untouched.*--trust-guesses"):
+        mmuda.adapt("source", "target", "run2", **more)
+    results = mmuda.adapt("source", "target", "run2", trust_guesses=True, **more)
     assert results["labelled_target_images"] == 4
-    assert "labels.csv came back untouched" in capsys.readouterr().out
     assert {path.stem for path in mmuda.suggest("run2", 8, "round2").images} <= set(others[2:])
 
 
@@ -165,7 +166,9 @@ def test_large_scenes_and_stacks_are_labelled_in_pieces():
     np.testing.assert_equal(sample["gt_seg_map"], mask)
     assert np.corrcoef(sample["img"][..., 0].ravel(), pages[1, :, 366:733].ravel())[0, 1] > 0.999
     assert len(mmuda.suggest("run2", 6, "round2").images) == 5
-    assert "untouched" in str(mmuda.check(**data, target_masks=found.labels).warnings)
+    assert "untouched" in str(
+        mmuda.check(**data, target_masks=found.labels, undrawn_is_empty=True).problems
+    )
 
 
 def test_two_targets_may_have_files_of_one_name():

@@ -255,7 +255,7 @@ def test_with_no_source_an_inverted_target_is_rescued_in_the_users_own_code(caps
     monkeypatch.setattr(concluding, "write_report", lambda *_: None)
     mmuda.suggest("run", 1, "round")
     more = ["--from", "run", "--target-masks", "round/masks", "--out", "run2", "--device", "cpu"]
-    assert not main(["adapt", *flags, *more])
+    assert not main(["adapt", *flags, *more, "--trust-guesses"])
     again = mmuda.judge("run2", data["val"], data["val_masks"])
     assert again["labelled_target_images"] == 1
     assert again["verdict"]["gain"]["source_only"] == pytest.approx(gain["source_only"])

@@ -23,7 +23,6 @@ from mmuda.engine.options import resolve_config
 from mmuda.errors import UserError
 from mmuda.files import write_json
 from mmuda.storage.checkpoints import plain
-from mmuda.storage.work_folder import make_folder
 
 
 def plan_round(
@@ -47,7 +46,6 @@ def plan_round(
 
 
 def _write_plan(out: Path, plan: Mapping[str, Any], findings: Findings) -> None:
-    make_folder(out, "--out")
     write_json(out / PROFILE, findings.profile.to_dict())
     write_json(out / PLAN, plan)
 
@@ -89,7 +87,8 @@ def plan_run(
     if baseline:
         content["baseline"] = plain({"train_cfg": plan.baseline().train_cfg})
     _write_plan(out, content, findings)
-    then = ", and then the equal source-only model" * baseline
+    equal = "baseline" if inputs.labels else "source-only model"
+    then = f", and then the equal {equal}" if baseline else ""
     print(f"The plan, which is in {out / PLAN}, trains {plan.name} on the {device}{then}.")
     print(f"{plan.explain()}\nThat takes about {minutes} minute{'s' * (minutes > 1)}.", flush=True)
     return content, cfg, weights

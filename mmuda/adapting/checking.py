@@ -13,12 +13,13 @@ from mmuda.adapting.contact_sheet import Predict, save_contact_sheet
 from mmuda.adapting.findings import Findings
 from mmuda.adapting.inputs import Inputs, ReadingRules
 from mmuda.adapting.inspecting import inspect, wrong_folder
+from mmuda.adapting.leaks import scored_and_trained
 from mmuda.adapting.model_options import ModelOptions
 from mmuda.adapting.planner import Choices, Hardware, make_plan
 from mmuda.adapting.profile import PROFILE, DataProfile, DomainProfile
 from mmuda.adapting.starting import StartingModel
 from mmuda.adapting.surveying import Seen, survey
-from mmuda.adapting.target_labels import ROLE, inspect_labels
+from mmuda.adapting.target_labels import ROLE, ambiguous_white, untouched_guesses
 from mmuda.adapting.untouched import untouched_predictions
 from mmuda.adapting.values import scaling_for, stored_bands
 from mmuda.datasets.class_base import ClassDataset
@@ -28,15 +29,14 @@ from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.engine.config import dataset_type
 from mmuda.engine.options import resolve_config
 from mmuda.errors import UserError, blame_config
-from mmuda.files import StrPath, write_json
+from mmuda.files import SHEET, StrPath, write_json
 from mmuda.reading.limits import ValueRange
 from mmuda.reading.names import label_key
 from mmuda.reading.scaling import Scaling
 from mmuda.registry import DATASETS
 from mmuda.storage.places import Paths
+from mmuda.storage.record import Sample
 from mmuda.storage.work_folder import make_folder
-
-SHEET = "contact_sheet.png"
 
 _Configs = Mapping[str, Sequence[dict[str, Any]]]  # each role's data sets
 _Surveys = Mapping[str, Sequence[Sequence[Seen]]]
@@ -60,6 +60,8 @@ def check(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     size: tuple[int, int] | None = None,
+    undrawn_is_empty: bool = False,
+    trust_guesses: bool = False,
     **places: Paths,
 ) -> Findings:
     """Read every file of a config's data, or of the folders that `adapt` takes.
@@ -81,13 +83,15 @@ def check(
     Examples:
         >>> mmuda.check(source="photos", target="new photos").problems
     """
-    rules = ReadingRules(tuple(ignore), bands, value_range, nodata, mask_pattern, mask_threshold)
+    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty)
+    rules = ReadingRules(tuple(ignore), bands, value_range, nodata, *for_masks)
     if config is None:
         if data_root or pair or cfg_options:
             raise UserError("--data-root, --pair and --cfg-options go with a CONFIG.")
         given = ModelOptions(model, checkpoint, mean, std, size and (size[1], size[0]))
         inputs, start = given.with_inputs(rules, **places)
-        return check_inputs(inputs, out, partial(_predictions, given, start, inputs))
+        predictions = partial(_predictions, given, start, inputs)
+        return check_inputs(inputs, out, predictions, trust_guesses=trust_guesses)
     if model is not None or rules != ReadingRules() or any(places.values()):
         raise UserError("Give either a CONFIG or --source and --target.")
     cfg = resolve_config(config, data_root=data_root, pair=pair, cfg_options=cfg_options)
@@ -103,7 +107,7 @@ def check(
         "segmentation" if segments else "classification",
         cfg.train_dataloader.get("classes"),
     )
-    return _check(task, configs, out, classes=classes or ())
+    return check_datasets(task, configs, out, classes=classes or (), trust_guesses=trust_guesses)
 
 
 def _predictions(
@@ -119,39 +123,43 @@ def check_inputs(
     inputs: Inputs,
     out: StrPath | None = None,
     predictions: Callable[[Findings], Predict | None] | None = None,
+    trained: Sequence[Sample] = (),
+    trust_guesses: bool = False,
 ) -> Findings:
     load = [dict(type="LoadMask" if inputs.task == "segmentation" else "LoadLabel")]
     configs = {
         role: [c | {"pipeline": [] if role == "target" else load} for c in inputs.datasets(role)]
         for role in inputs.roles
     }
-    return _check(
-        inputs.task, configs, out, inputs.rules, inputs.labels, inputs.model_classes, predictions
-    )
+    known = (inputs.rules, inputs.model_classes, predictions, trained, trust_guesses)
+    return check_datasets(inputs.task, configs, out, *known)
 
 
-def _check(
+def check_datasets(
     task: str,
     configs: _Configs,
     out: StrPath | None,
     rules: ReadingRules | None = None,
-    labels: Sequence[Path] = (),
     classes: Sequence[str] = (),
     predictions: Callable[[Findings], Predict | None] | None = None,
+    trained: Sequence[Sample] = (),
+    trust_guesses: bool = False,
 ) -> Findings:
-    """With `rules`, the scalings are chosen here. Without, they are the configs' own."""
+    """With `rules`, the scalings are chosen here. Without, they are the configs' own.
+
+    `trained` is what has trained the model already.
+    """
     init_default_scope("mmuda")
     problems, warnings = list[str](), list[str]()
     classes, datasets = _built(configs, classes, problems)
     is_readable = ("source" if "source" in configs else "target") in datasets
-    nodata = rules.nodata if rules else None
-    seen = {role: [survey(role, d, nodata) for d in own] for role, own in datasets.items()}
+    seen = {
+        role: [survey(role, d, (rules or _own_scaling(d)).nodata) for d in own]
+        for role, own in datasets.items()
+    }
     scalings: Mapping[str, Sequence[Scaling]] = {}
     if rules is None:
-        scalings = {
-            role: [d.get_data_info(0).get("scaling", Scaling()) for d in own]
-            for role, own in datasets.items()
-        }
+        scalings = {role: [*map(_own_scaling, own)] for role, own in datasets.items()}
     elif is_readable:
         try:
             scalings = _scalings(seen, rules, warnings)
@@ -159,12 +167,14 @@ def _check(
             problems.append(str(error))
     domains = {r: DomainProfile.of(seen[r], scalings.get(r, ()), classes) for r in datasets}
     findings = Findings(DataProfile(task, classes, domains), problems, warnings)
+    findings.samples = [s.sample for own in seen.values() for d in own for s in d if s.sample]
     for dataset in (dataset for own in datasets.values() for dataset in own):
         findings.problems += getattr(dataset, "problems", [])
         findings.warnings += getattr(dataset, "notes", [])
     inspect(seen, findings)
-    if ROLE in seen and is_readable:
-        inspect_labels(labels, [s for own in seen[ROLE] for s in own], datasets, findings)
+    findings.problems += [*scored_and_trained(findings, trained), *ambiguous_white(datasets)]
+    if not trust_guesses:
+        findings.problems += untouched_guesses(datasets, seen, trained)
     if out and is_readable:
         make_folder(Path(out), "--out")
         write_json(Path(out, PROFILE), findings.profile.to_dict())
@@ -173,6 +183,10 @@ def _check(
             findings.sheet, datasets, scalings, predictions and predictions(findings)
         )
     return findings
+
+
+def _own_scaling(dataset: Any) -> Scaling:
+    return dataset.get_data_info(0).get("scaling", Scaling())
 
 
 def _built(

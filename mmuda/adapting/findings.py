@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmuda.adapting.profile import DataProfile, DomainProfile
 from mmuda.errors import UserError, some
+from mmuda.storage.record import Sample
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     sheet: Path | None = None
+    samples: list[Sample] = field(default_factory=list, repr=False)
 
     @property
     def classes(self) -> list[str]:
@@ -28,6 +30,9 @@ class Findings:
     @property
     def shares(self) -> dict[str, dict[str, float]]:
         return {role: dict(d.shares) for role, d in self.profile.domains.items() if d.shares}
+
+    def samples_of(self, *roles: str) -> list[Sample]:
+        return [sample for sample in self.samples if sample.role in roles]
 
     def summary(self) -> str:
         """All but the problems."""

@@ -22,6 +22,7 @@ class ReadingRules:
     nodata: float | None = None
     mask_pattern: str | None = None
     mask_threshold: float | None = None
+    undrawn_is_empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Inputs:
 
     Attributes:
         model_task, model_classes: those of `--model`, where the source does not give them.
+        empty_in: the `target_masks` whose undrawn images an earlier round took as empty.
     """
 
     source: tuple[Path, ...]
@@ -43,6 +45,7 @@ class Inputs:
     target_labels: tuple[Path, ...] = ()
     model_task: str | None = None
     model_classes: tuple[str, ...] = ()
+    empty_in: tuple[Path, ...] = ()
 
     @classmethod
     def of(
@@ -120,7 +123,7 @@ class Inputs:
 
     @property
     def _paths(self) -> dict[str, tuple[Path, ...]]:
-        others = ("rules", "model_task", "model_classes")
+        others = ("rules", "model_task", "model_classes", "empty_in")
         return {name: paths for name, paths in vars(self).items() if name not in others}
 
     def datasets(self, role: str) -> list[dict[str, Any]]:
@@ -128,6 +131,10 @@ class Inputs:
         if role == "labelled_target" and self.target_masks:
             config = self.datasets("target")[0] | dict(type="LabelledTarget")
             del config["data_root"]
+            empty_in = self.target_masks if self.rules.undrawn_is_empty else self.empty_in
+            config["undrawn_left_out"] = [
+                number for number, place in enumerate(self.target_masks) if place not in empty_in
+            ]
             return [config | dict(images=self.places["target"], masks=self.places["target_masks"])]
         folders = self.target_labels if role == "labelled_target" else getattr(self, role)
         masks = {"source": self.source_masks, "val": self.val_masks}.get(role)

@@ -30,13 +30,6 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
         findings.warnings += _on_files(role, own, findings)
         for folder in seen[role] if role != "labelled_target" else ():
             findings.warnings += _on_strays(role, folder)
-    in_source = {s.digest: s.path for s in samples.get("source", ()) if s.digest}
-    findings.problems += [
-        f"The validation image {s.path} is also in the source, as {in_source[s.digest]}. "
-        "Remove one: scores on training images mean nothing."
-        for s in samples.get("val", ())
-        if s.digest in in_source
-    ]
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.warnings = list(dict.fromkeys(findings.warnings))
 

@@ -3,18 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+import numpy as np
 
-from mmuda.adapting.checking import check
 from mmuda.adapting.concluding import conclude, probes_of
-from mmuda.adapting.target_labels import TRAINED, scored_and_trained
+from mmuda.adapting.stored_run import StoredRun
 from mmuda.devices import on_device
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.models.feature_cache import sharing_features
+from mmuda.storage.choice import require_finished
 from mmuda.storage.places import Paths, places_of, record_places
 from mmuda.storage.results import read_results
+from mmuda.storage.trained import Trained
 from mmuda.storage.work_folder import locked
+from mmuda.tables import write_csv
+
+_CLASSES = "classes.csv"  # It stands in for a classes file that has gone with the source.
 
 
 def judge(
@@ -22,6 +26,7 @@ def judge(
     val: StrPath,
     val_masks: StrPath | None = None,
     *,
+    trust_guesses: bool = False,
     device: str | None = None,
     **moved: Paths,
 ) -> dict[str, Any]:
@@ -31,8 +36,10 @@ def judge(
         run: the work folder of `adapt`. Nothing in it is trained.
         val: labelled target images, as `adapt` takes them.
         val_masks: their masks, for a segmentor.
+        trust_guesses: accept labels that are a model's untouched guesses.
         device: by default a GPU if there is one.
-        **moved: `source`, `source_masks`, `classes` and `target`, if they have moved.
+        **moved: `source`, `source_masks`, `classes` and `target`, if they have moved. The source
+            may be gone.
 
     Returns:
         What is now in the run's `results.json`.
@@ -44,17 +51,38 @@ def judge(
         >>> mmuda.judge("run", "val/images", "val/masks")["verdict"]["status"]
     """
     folder = Path(run).parent if Path(run).is_file() else Path(run)
+    require_finished(folder)
     if not read_results(folder):
         raise UserError(f"{folder} holds no finished run. Give the --out of `adapt`.")
     places = places_of(val=val, val_masks=val_masks, **moved)
     with on_device(device), sharing_features(keep=True), locked(folder, "RUN"):
         probes = probes_of(folder)
+        trained = probes[0].trained
+        stored = StoredRun.of(trained.path, trained.meta)
+        if not {"classes", "source_masks"} & places.keys() and _has_lost_classes(stored):
+            places["classes"] = [str(_write_classes(trained, folder.resolve() / _CLASSES))]
+        stored = stored.at(places)
+        roles = ["val", "source"] if {"source", "source_masks"} & places.keys() else ["val"]
+        stored.check(roles, stored.record.labelled, trust_guesses).refuse_problems()
         for probe in probes:
             probe.trained.relocate(places)
-        findings = check(Config(probes[0].trained.data_config()))
-        trained_on = probes[0].trained.stored(TRAINED) or ()
-        findings.problems += scored_and_trained(findings.profile, trained_on)
-        findings.refuse_problems()
+        len(probes[0].data.target)  # A target that is gone is refused before anything is rewritten.
         for probe in probes:
             record_places(probe.trained.path.parent, places)
         return conclude(probes, rescore=True)
+
+
+def _has_lost_classes(run: StoredRun) -> bool:
+    files = [dataset.get("classes_from") for dataset in run.datasets("source")[:1]]
+    return any(file and not Path(file).exists() for file in files)
+
+
+def _write_classes(trained: Trained, file: Path) -> Path:
+    """With the values or colours that they had in the source's masks."""
+    values = trained.meta.get("mask_values")
+    header, rows = ["name"], [[name] for name in trained.classes]
+    if values and list(values) != [0, 255]:  # Masks of 0 and 255 are known by themselves.
+        header += ["value"] if np.ndim(values) == 1 else ["r", "g", "b"]
+        rows = [[*row, *np.ravel(value).tolist()] for row, value in zip(rows, values, strict=True)]
+    write_csv(file, header, rows)
+    return file

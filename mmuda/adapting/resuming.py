@@ -1,88 +1,165 @@
-"""Going on with a run from its stored config, wherever its data is now."""
+"""Going on with a run from its stored config, on the same data, wherever that is now."""
 
 import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from mmuda.adapting.building import named_config
-from mmuda.adapting.checking import check_inputs
-from mmuda.adapting.inputs import Inputs
+from mmuda.adapting.findings import Findings
 from mmuda.adapting.profile import PROFILE
-from mmuda.adapting.target_labels import ROLE, TRAINED, scored_and_trained
-from mmuda.datasets.configs import dataset_configs
+from mmuda.adapting.request import Request, is_given
+from mmuda.adapting.rounds import ROUND, EarlierRun, require_same_choices
+from mmuda.adapting.stored_run import TRAINING_ROLES, StoredRun
+from mmuda.adapting.target_labels import ROLE
 from mmuda.engine.resume import latest_whole_checkpoint
-from mmuda.errors import UserError
-from mmuda.files import ALL_IMAGE_ENDINGS, list_files
-from mmuda.storage.places import label_places, read_places, record_places, with_places
-from mmuda.storage.results import BASELINE, read_results
-from mmuda.storage.trained import inert
+from mmuda.errors import UserError, some
+from mmuda.files import ALL_IMAGE_ENDINGS, list_images
+from mmuda.storage.places import label_places, places_of, record_places
+from mmuda.storage.record import Sample, read_record
+from mmuda.storage.results import BASELINE
 
 
 def stored_config(run: Path) -> Config:
-    """That of the run's last whole checkpoint. No stored text is run, and nothing is imported."""
+    return _stored_run(run).config
+
+
+def _stored_run(run: Path) -> StoredRun:
+    """As its last whole checkpoint has it."""
     found = latest_whole_checkpoint(run)
     if not (found and found[1]["meta"]):
         raise UserError(f"{run} has no checkpoint to resume. Give another --out.")
-    path, meta = found[0], found[1]["meta"]
-    settings = inert(meta["config"], path, dropped=("custom_imports", "_scope_"))
-    names = sorted(file.stem for file in run.glob("*_*.py"))
-    name = read_results(run).get("config") or next(iter(names), f"{meta['method']}_resumed")
-    return named_config(with_places(settings, read_places(run)), name)
+    return StoredRun.of(found[0], found[1]["meta"])
 
 
-def follow_data(run: Path, cfg: Config, inputs: Inputs) -> bool:
-    """Record any new place of the run's data, and say whether its validation data is new."""
-    if inputs.labels and not cfg.train_dataloader.get(ROLE):
-        raise UserError(
-            f"{run} was started with no target labels. To add them, give --from {run} and "
-            "another --out."
-        )
-    if inputs.source and not cfg.train_dataloader.get("source"):
-        raise UserError(f"{run} was started with no --source. Leave it out, or give another --out.")
-    old, new = cfg.to_dict(), with_places(cfg.to_dict(), inputs.places)
-    moved = {role for role in inputs.roles if _places(old, role) != _places(new, role)}
-    if not moved:
-        return False
-    findings = check_inputs(inputs)
-    findings.problems += scored_and_trained(findings.profile, cfg.get(TRAINED, ()))
+def resumed_config(request: Request) -> Config:
+    """Refuse whatever differs from the run's start, and record any new place of its data.
+
+    An option that is left out stays as it was.
+    """
+    request.model.admit()
+    before, record = _stored_run(request.out), read_record(request.out)
+    require_same_choices(before, request.choices)
+    _require_same_options(request, record.options if record else before.options_in_config)
+    places = _new_places(request, before)
+    run = before.at(places)
+    findings = run.check((*TRAINING_ROLES, "val"), run.record.labelled, request.trust_guesses)
+    for role in (role for role in TRAINING_ROLES if role in findings.profile.domains):
+        if record:
+            changes = [*_changes(record.of(role), findings.samples_of(role))]
+        else:
+            changes = [*_changes_by_profile(before, run, role, findings)]
+        if changes:
+            findings.problems.insert(0, _refusal(request.out, role, changes))
     findings.refuse_problems()
-    profile = json.loads((run / PROFILE).read_bytes()) if (run / PROFILE).is_file() else {}
-    for role in sorted(moved - {"val"}):
-        pairs = zip(_places(old, role), _places(new, role), strict=True)
-        if role in profile:
-            is_same = profile[role]["digest"] == findings.profile.domains[role].digest
-        else:  # A run of the first release has no profile.
-            is_same = all(_holds_the_same(before[0], now[0]) for before, now in pairs)
-        if not is_same:
-            option = "The labelled target" if role == ROLE else f"--{role}"
-            raise UserError(
-                f"{option} holds other images than {run} was started on. Give those, wherever "
-                "they are now, or start a new run with another --out."
-            )
-    for folder in (run, run / BASELINE):
-        if folder.is_dir():
-            record_places(folder, inputs.places)
-    return "val" in moved
+    for folder in filter(Path.is_dir, (request.out, request.out / BASELINE)) if places else ():
+        record_places(folder, places)
+    return run.config
 
 
-def _places(config: dict[str, Any], role: str) -> list[tuple[Path, Any, Any]]:
-    if role == ROLE:
-        return [(place, None, None) for place in label_places(config)]
-    loader = config.get("val_dataloader") if role == "val" else config["train_dataloader"].get(role)
-    return [
-        (
-            Path(d["data_root"], d.get("images") or d["domain"]),
-            d.get("masks"),
-            d.get("classes_from") or d.get("classes_file"),
-        )
-        for d in dataset_configs(loader)
+def _require_same_options(request: Request, recorded: Mapping[str, Any]) -> None:
+    changes = [
+        f"{_flag(name)} was {_shown(recorded[name])}, and is {_shown(value)}"
+        for name, value in request.fixed_options.items()
+        if is_given(value) and name in recorded and _shown(value) != _shown(recorded[name])
     ]
+    if changes:
+        cure = "Leave these out to go on as it began, or give another --out."
+        raise UserError(
+            "\n  ".join([f"{request.out} was started with other options. {cure}", *changes])
+        )
 
 
-def _holds_the_same(old: Path, new: Path) -> bool:
-    """By the files' names. If the old place is gone, nothing speaks against it."""
-    return not old.is_dir() or list_files(old, ALL_IMAGE_ENDINGS) == list_files(
-        new, ALL_IMAGE_ENDINGS
-    )
+def _flag(name: str) -> str:
+    return "--range" if name == "value_range" else f"--{name.replace('_', '-')}"
+
+
+def _shown(value: Any) -> str:
+    if not is_given(value):
+        return "not given"
+    if isinstance(value, list):
+        return " ".join(map(_shown, value))
+    return "given" if value is True else value if isinstance(value, str) else f"{value:.8g}"
+
+
+def _new_places(request: Request, run: StoredRun) -> dict[str, list[str]]:
+    places, out = places_of(**request.places), request.out
+    option, other = "target_masks", "target_labels"
+    if run.task != "segmentation":
+        option, other = other, option
+    if other in places:
+        raise UserError(f"{out} is a run of {run.task}, so it takes no {_flag(other)}.")
+    if option in places and not run.datasets(ROLE):
+        raise UserError(
+            f"{out} was started with no target labels. To add them, give --from {out} and another "
+            "--out."
+        )
+    if "source" in places and not run.datasets("source"):
+        raise UserError(f"{out} was started with no --source. Leave it out, or give another --out.")
+    labels = [*map(Path, places.pop(option, ()))]
+    if request.from_run:
+        earlier = EarlierRun(request.from_run)
+        start = Path(run.settings.get("load_from") or "")
+        if ROUND not in run.settings or (start.exists() and not earlier.holds(start)):
+            raise UserError(
+                f"{out} was not started with --from {request.from_run}. Repeat its options, or "
+                "give another --out."
+            )
+        if labels:
+            labels = earlier.label_places(labels, run.at(places).places("target"))
+    # A round also has the earlier rounds' labels, which its command does not name.
+    if not set(labels) <= set(label_places(run.settings)):
+        places[option] = [*map(str, labels)]
+    return places
+
+
+def _changes(before: Sequence[Sample], now: Sequence[Sample]) -> Iterator[str]:
+    lost, new = _lacking(before, now), _lacking(now, before)
+    relabelled = {sample.piece for sample in lost} & {sample.piece for sample in new}
+    redone = {sample.path for sample in lost} & {sample.path for sample in new}
+    others = [sample for sample in new if sample.piece not in relabelled]
+    kinds = {
+        "The labels of these have changed: {}.": [s for s in new if s.piece in relabelled],
+        "The pixels of these have changed: {}.": [s for s in others if s.path in redone],
+        "These are new: {}.": [s for s in others if s.path not in redone],
+        "These are missing: {}.": [
+            s for s in lost if not (s.piece in relabelled or s.path in redone)
+        ],
+    }
+    for phrase, samples in kinds.items():
+        if samples:
+            yield phrase.format(some(dict.fromkeys(sample.path for sample in samples), 3))
+
+
+def _lacking(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
+    """Those of `samples` whose content is rarer in `others`."""
+    spare = Counter(s.content for s in samples) - Counter(s.content for s in others)
+    return [sample for sample in samples if sample.content in spare]
+
+
+def _changes_by_profile(
+    before: StoredRun, run: StoredRun, role: str, findings: Findings
+) -> Iterator[str]:
+    """A run with no record has at most a digest of each role's images, and its classes' shares."""
+    file, now = run.folder / PROFILE, findings.profile.domains[role].to_dict()
+    if then := file.is_file() and json.loads(file.read_bytes()).get(role):
+        if then["digest"] != now["digest"]:
+            yield f"It had {then['images']} images, and the {now['images']} now are not the same."
+        elif any(then.get(key) != now.get(key) for key in ("class_percent", "thickness")):
+            yield "Some labels have changed."
+    elif role != ROLE:
+        for old, new in zip(before.places(role), run.places(role), strict=True):
+            names = [list_images(folder, ALL_IMAGE_ENDINGS) for folder in (old, new)]
+            if old.is_dir() and names[0] != names[1]:
+                yield f"The files in {new} have other names than those in {old}."
+
+
+def _refusal(run: Path, role: str, changes: Sequence[str]) -> str:
+    option = "The labelled target" if role == ROLE else f"--{role}"
+    cure = "Give what it was started on, wherever that is now, or give another --out."
+    if role == ROLE:
+        cure += f" Once it has finished, --from {run} learns from new labels in a short round."
+    heading = f"{option} holds other images or labels than {run} was started on."
+    return " ".join([heading, *changes, cure])

@@ -1,24 +1,27 @@
 """The one pass that reads every image and mask."""
 
-import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmuda.datasets.pieces import Piece
 from mmuda.datasets.scenes import picture_of
-from mmuda.datasets.transforms import LoadMask, read_labels
+from mmuda.datasets.transforms import LoadMask
 from mmuda.errors import UserError
 from mmuda.progress import tracked
+from mmuda.reading.fingerprints import Fingerprint, pixel_digest, without_alpha
 from mmuda.reading.limits import parts_of, sample_pixels
 from mmuda.reading.masks import IGNORE
-from mmuda.reading.raster import Raster, require_size
+from mmuda.reading.raster import Raster, cut, require_size
 from mmuda.reading.rasters import open_raster
 from mmuda.reading.scaling import Scaling
-from mmuda.storage.guesses import mask_digest
+from mmuda.storage.guesses import Label, MaskDigest, mask_digest
+from mmuda.storage.record import Sample
 
 NO_CLASS = -1
 
@@ -28,12 +31,13 @@ class Seen:
     """What one sample holds.
 
     Attributes:
-        digest: of its pixels. A blank image has none, since it may well recur.
+        digest: of its stored values. A blank image has none, since it may well recur.
         pixels: a random sample of its stored values.
         has_soft_alpha: whether its alpha band holds more than two values.
         counts: pixels, or 1 for an image's class, by class id.
         borders: for each class, how many of its pixels' sides touch another class.
-        guess: the digest by which a labelled target image's mask is known as a suggested one.
+        sample: what a run's record says of it. An image that cannot be read has none.
+        mask: its mask, as a guess would be known.
     """
 
     path: str
@@ -46,7 +50,8 @@ class Seen:
     lacks_turn: bool = False
     counts: dict[int, int] = field(default_factory=dict)
     borders: dict[int, int] = field(default_factory=dict)
-    guess: str | None = None
+    sample: Sample | None = None
+    mask: Label | None = None
 
 
 def survey(role: str, dataset: Any, nodata: float | None) -> list[Seen]:
@@ -61,7 +66,7 @@ def survey(role: str, dataset: Any, nodata: float | None) -> list[Seen]:
         except UserError as error:
             seen.problems.append(str(error))
         try:
-            _read_labels(seen, info, missing)
+            _read_labels(seen, info, missing, dataset.metainfo.get("classes", ()))
         except UserError as error:
             seen.problems.append(str(error))
         return seen
@@ -92,25 +97,49 @@ def _read_image(
     else:
         parts = [picture_of(info)]
         seen.size = parts[0].shape[0], parts[0].shape[1]
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(np.ascontiguousarray(part).data)
-    seen.digest = None if all(part.min() == part.max() for part in parts) else digest.digest()
+    seen.digest = None if all(part.min() == part.max() for part in parts) else pixel_digest(parts)
+    seen.sample = _sample(role, info, parts, seen.raster)
     return missing
 
 
-def _read_labels(seen: Seen, info: dict[str, Any], missing: np.ndarray | None) -> None:
+def _sample(
+    role: str, info: Mapping[str, Any], parts: list[np.ndarray], raster: Raster | None
+) -> Sample:
+    path, page = info["img_path"], info.get("page") or 0
+    if raster is None:
+        loss = 0 if "img" in info else open_raster(path).loss
+        return Sample(role, path, Fingerprint.of(parts, loss, sketched=role != "target"))
+    colours = [without_alpha(part, raster) for part in parts]
+    image = replace(Fingerprint.of(colours, raster.loss, role != "target"), size=raster.size)
+    if not (window := info["piece"].window if "piece" in info else None):
+        return Sample(role, path, image, page)
+    crop = cut(parts[0], window) if len(parts) == 1 else raster.read(page, window)
+    return Sample(
+        role, path, image, page, window, Fingerprint.of([without_alpha(crop, raster)], raster.loss)
+    )
+
+
+def _read_labels(
+    seen: Seen, info: dict[str, Any], missing: np.ndarray | None, classes: Sequence[str]
+) -> None:
     if "listed_label" in info:
         seen.counts = {info["listed_label"]: 1}
+        seen.sample = seen.sample and replace(seen.sample, label=classes[info["listed_label"]])
     if not info.get("seg_map_path"):
         return
     shape = {"ori_shape": seen.size} if seen.size else {}
-    ids = LoadMask()(info | shape | {"missing": missing})["gt_seg_map"]
+    ids = LoadMask()(info | shape)["gt_seg_map"]
+    digest = MaskDigest(ids)
+    seen.sample = seen.sample and replace(seen.sample, label=digest.text)
+    as_guess = [digest.as_guess(Path(seen.path))]
+    if seen.sample and seen.sample.role != "source":
+        as_guess.append(mask_digest(info.get("piece") or Piece(Path(seen.path)), ids))
+    seen.mask = Label(Path(info["seg_map_path"]), as_guess, digest.is_uniform)
+    if missing is not None:
+        ids = np.where(missing, np.uint8(IGNORE), ids)
     seen.counts = _counted(ids.ravel())
     pairs = [(ids[1:], ids[:-1]), (ids[:, 1:], ids[:, :-1])]
     seen.borders = _counted(np.concatenate([side[a != b] for a, b in pairs for side in (a, b)]))
-    if "piece" in info:
-        seen.guess = mask_digest(info["piece"], read_labels(info))
     if seen.raster and seen.raster.turn != 1:
         is_drawn = info["seg_map_path"].lower().endswith((".json", ".txt"))
         seen.lacks_turn = is_drawn or open_raster(info["seg_map_path"], "mask").turn == 1

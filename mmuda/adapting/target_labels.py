@@ -1,57 +1,54 @@
-"""The checks on labelled target images that are to train a model."""
+"""The checks on labels that have come back from a labelling tool."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmuda.adapting.findings import Findings
-from mmuda.adapting.profile import DataProfile
 from mmuda.adapting.surveying import Seen
+from mmuda.datasets.folders import ListedImages
 from mmuda.errors import some
 from mmuda.reading.masks import IGNORE, MaskFormat
-from mmuda.storage.guesses import file_digest, known_guesses
+from mmuda.storage.guesses import Label, file_digest, list_digest, untouched_among
+from mmuda.storage.record import Sample
 
 ROLE = "labelled_target"
-TRAINED = "labelled_digests"  # In a run's config: of every labelled target image that trained it.
+TRAINED = "labelled_digests"  # In the config of a run with no record: its labelled target images.
+
+_CURE = "If you have looked and found them right, pass --trust-guesses."
 
 
-def inspect_labels(
-    places: Sequence[Path],
-    seen: Sequence[Seen],
+def untouched_guesses(
     datasets: Mapping[str, Sequence[Any]],
-    findings: Findings,
-) -> None:
-    findings.problems += scored_and_trained(findings.profile, findings.profile.domains[ROLE].files)
-    findings.problems += _ambiguous_white(datasets)
-    guesses = known_guesses(places)
-    if untouched := [sample.path for sample in seen if sample.guess in guesses]:
-        findings.warnings.append(
-            f"Of the {len(seen)} target masks, {len(untouched)} came back untouched from `suggest` "
-            f"({some(untouched, 3)}). Such a mask is the model's own guess, and teaches it nothing "
-            "new. Correct it or remove it, unless you have found it right."
-        )
-    findings.warnings += [
-        f"{place} came back untouched from `suggest`, so its labels are the model's own guesses. "
-        "Correct them, unless you have found them right."
-        for place in places
-        if place.is_file() and file_digest(place) in guesses
-    ]
+    seen: Mapping[str, Sequence[Sequence[Seen]]],
+    trained: Sequence[Sample],
+) -> Iterator[str]:
+    """A problem for each set of labels that has any. Those that trained before were confirmed."""
+    confirmed = {sample.content for sample in trained}
+    for role in (role for role in datasets if role != "target"):
+        harm = "score a model" if role == "val" else "teach a model anything new"
+        for dataset, own in zip(datasets[role], seen[role], strict=True):
+            new = [s for s in own if s.sample and s.sample.content not in confirmed]
+            masks = [(s.path, s.mask) for s in new if s.mask]
+            untouched = untouched_among([mask for _, mask in masks]) if masks else []
+            if guesses := [pair for pair, is_so in zip(masks, untouched, strict=True) if is_so]:
+                names = (f"{Path(image).name} in {mask.file}" for image, mask in guesses)
+                yield (
+                    f"Of {len(own)} masks, {len(guesses)} came back untouched from `suggest` or "
+                    f"`predict`: that of {some(names, 3)}. A model's own guesses cannot {harm}. "
+                    f"Correct them or remove them. {_CURE}"
+                )
+            if new and isinstance(dataset, ListedImages) and dataset.labelled:
+                file = dataset.root / dataset.domain
+                if any(untouched_among([Label(file, [list_digest(file), file_digest(file)])])):
+                    yield (
+                        f"{file} came back untouched from `suggest` or `predict`. A model's own "
+                        f"guesses cannot {harm}. Correct its labels. {_CURE}"
+                    )
 
 
-def scored_and_trained(profile: DataProfile, trained: Collection[str]) -> list[str]:
-    """A problem for each validation image whose digest is among those that train."""
-    val = profile.domains.get("val")
-    return [
-        f"The validation image {path} is also a labelled target image that trains the model. "
-        "Labels that score a run must not train it: remove the image from one of the two."
-        for digest, path in (val.files.items() if val else ())
-        if digest in trained
-    ]
-
-
-def _ambiguous_white(datasets: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+def ambiguous_white(datasets: Mapping[str, Sequence[Any]]) -> Iterator[str]:
     """255 is the foreground in masks of only 0 and 255, but a partial mask can look the same."""
-    if "source" not in datasets:
+    if not {"source", ROLE} <= datasets.keys():
         return
     source = datasets["source"][0].get_data_info(0).get("mask_format")
     if not (isinstance(source, MaskFormat) and source.values.get(IGNORE) == IGNORE):

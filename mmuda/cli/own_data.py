@@ -25,11 +25,11 @@ def add_check(parser: ArgumentParser) -> None:
 
 def add_adapt(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_folders(parser, required=("--target",))
+    _add_folders(parser, note="With --resume, give only those that have moved.")
     _add_target_labels(parser)
     _add_reading(parser)
     add("--out", required=True, metavar="RUN", help="the work folder")
-    add("--from", dest="from_run", metavar="RUN", help="go on from this run, with target labels")
+    add("--from", dest="from_run", metavar="RUN", help="go on from its result, with target labels")
     add("--plan-only", action="store_true", help="write and explain plan.json, and train nothing")
     add("--method", default="default", metavar="M", help="default, source_only, bcdm, alda, ...")
     add(
@@ -71,6 +71,7 @@ def add_suggest(parser: ArgumentParser) -> None:
 def add_judge(parser: ArgumentParser) -> None:
     parser.add_argument("source_run", metavar="RUN", help="the work folder of a finished `adapt`")
     _add_folders(parser, ("--val",), "The others are needed only if they have moved since the run.")
+    _add_trust(parser)
     options.add_device(parser)
 
 
@@ -187,6 +188,17 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--bands", type=_bands, metavar="4,1,2", help="read only these bands, counted from 1")
     _add_range(parser, "by default 0:255 for 8 bits, and `auto` (each domain's own) otherwise")
     add("--nodata", type=float, metavar="V", help="the value of pixels with no data")
+    add(
+        "--undrawn-is-empty",
+        action="store_true",
+        help="in --target-masks, an image with nothing drawn on it is background, not unlabelled",
+    )
+    _add_trust(parser)
+
+
+def _add_trust(parser: ArgumentParser) -> None:
+    text = "accept labels that are a model's untouched guesses, which you have found right"
+    parser.add_argument("--trust-guesses", action="store_true", help=text)
 
 
 def _add_range(parser: ArgumentParser, default: str) -> None:

@@ -13,6 +13,8 @@ from mmuda.datasets.transforms import is_label_loader
 from mmuda.errors import UserError, some
 from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
 from mmuda.reading.classes_file import ClassList, read_classes
+from mmuda.reading.coco import note_on_empty_images
+from mmuda.reading.coco_shapes import CocoMask
 from mmuda.reading.list_files import Entry, read_list
 from mmuda.reading.mask_sets import (
     MaskSet,
@@ -134,7 +136,8 @@ class MaskFolders(BaseSegDataset):
             with suppress(UserError):  # It is reported where it is read.
                 if problem := mask.other_page_count(open_raster(self._folder / image)):
                     self.problems.append(problem)
-        self.notes += found.notes
+        drawn = [mask.format for mask in found.masks.values() if isinstance(mask.format, CocoMask)]
+        self.notes += found.notes + note_on_empty_images(self._place, drawn, self._classes.names)
         if found.spare:
             self.notes.append(
                 f"In {self._place}, the mask {some(found.spare, 3)} has no image, and is not used."

@@ -17,6 +17,7 @@ from mmuda.reading.mask_sets import (
     cure_for_unmasked,
     find_masks,
     images_beside,
+    undrawn_among,
 )
 from mmuda.reading.palettes import palette_for
 from mmuda.reading.rasters import open_raster, pages_to_use
@@ -31,6 +32,8 @@ class LabelledTarget(BaseSegDataset):
     Args:
         images: the target's folders. Images with no mask are left out.
         masks: folders or files. Where several have a mask of one image, the last counts.
+        undrawn_left_out: the numbers of those `masks`, from 0, whose images with nothing drawn on
+            them are unlabelled. In the others, such images are all background.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class LabelledTarget(BaseSegDataset):
         mask_pattern: str | None = None,
         mask_threshold: float | None = None,
         data_root: str | None = None,
+        undrawn_left_out: Sequence[int] = (),
         **kwargs: Any,
     ) -> None:
         listed = classes_of_run(Path(classes_from), classes)
@@ -65,8 +69,8 @@ class LabelledTarget(BaseSegDataset):
         self._regions, self._scenes = regions, SceneCache()
         self.notes: list[str] = []
         self._by_piece: dict[Piece, Mask] = {}
-        for place in map(Path, masks):
-            self._by_piece |= self._labelled_in(place)
+        for number, place in enumerate(map(Path, masks)):
+            self._by_piece |= self._labelled_in(place, number in undrawn_left_out)
         steps = {step["type"] for step in kwargs.get("pipeline", ())}
         crops = [mask.path for piece, mask in self._by_piece.items() if piece.window]
         if crops and steps & {"Resize", "RandomZoom"}:
@@ -98,7 +102,7 @@ class LabelledTarget(BaseSegDataset):
                 window = (top + y, left + x, height, width) if self._regions else piece.window
                 yield dict(page=page, window=window, piece=piece)
 
-    def _labelled_in(self, place: Path) -> dict[Piece, Mask]:
+    def _labelled_in(self, place: Path, leaves_undrawn_out: bool) -> dict[Piece, Mask]:
         pieces = {name: Piece(file) for name, file in self._files.items()}
         found = self._paired(pieces, place)
         stems = {re.sub(r"^[0-9a-f]{8}-|\.\w{3,4}$", "", spare.name) for spare in found.spare}
@@ -117,7 +121,17 @@ class LabelledTarget(BaseSegDataset):
             self.notes.append(
                 f"In {place}, the mask {some(found.spare, 3)} has no target image, and is not used."
             )
-        return {pieces[name]: mask for name, mask in found.masks.items()}
+        undrawn = undrawn_among(found.masks, place) if leaves_undrawn_out else []
+        cure = "If they have been looked at and are empty, pass --undrawn-is-empty."
+        if undrawn and len(undrawn) == len(found.masks):
+            raise UserError(f"In {place}, nothing is drawn on any target image. {cure}")
+        if undrawn:
+            self.notes.append(
+                f"In {place}, nothing is drawn on {len(undrawn)} of {len(found.masks)} images "
+                f"({some(undrawn, 3)}), so they stay unlabelled. {cure}"
+            )
+        left_out = set(undrawn)
+        return {pieces[name]: mask for name, mask in found.masks.items() if name not in left_out}
 
     def _paired(self, pieces: Mapping[Path, Piece], place: Path) -> MaskSet:
         def size_of(name: Path) -> tuple[int, int]:

@@ -82,17 +82,7 @@ class CocoFile:
                 f"{self.path} is named for another split than {folder}. Check on the contact sheet "
                 "that its shapes fit these images."
             )
-        self._note_empty_images(list(found.values()))
         return found, spare
-
-    def _note_empty_images(self, masks: Sequence[CocoMask]) -> None:
-        if empty := [mask for mask in masks if not mask.shapes]:
-            meaning = dict(enumerate(self.classes)).get(empty[0].background, "unlabelled")
-            self.notes.append(
-                f"In {self.path}, {len(empty)} of {len(masks)} images have no annotation "
-                f"({some((mask.name for mask in empty), 3)}), so all their pixels count as "
-                f"{meaning}. If they are only not labelled yet, remove them."
-            )
 
     def _require_unique_ids(self, kind: str, items: Sequence[Mapping[str, Any]]) -> None:
         counts = Counter(item["id"] for item in items)
@@ -126,6 +116,19 @@ class CocoFile:
                 "classes file, or pass its id to --ignore."
             )
         return {number: ids[name] for number, name in categories.items()}
+
+
+def note_on_empty_images(
+    path: Path, masks: Sequence[CocoMask], classes: Sequence[str]
+) -> list[str]:
+    if not (empty := [mask for mask in masks if not mask.shapes]):
+        return []
+    meaning = dict(enumerate(classes)).get(empty[0].background, "unlabelled")
+    return [
+        f"In {path}, {len(empty)} of {len(masks)} images have no annotation "
+        f"({some((mask.name for mask in empty), 3)}), so all their pixels count as {meaning}. If "
+        "they are only not labelled yet, remove them."
+    ]
 
 
 def with_background(names: list[str]) -> list[str]:

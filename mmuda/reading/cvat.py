@@ -7,6 +7,7 @@ from mmuda.errors import UserError
 from mmuda.files import read_text
 from mmuda.reading.drawn import class_ids, explaining_format
 from mmuda.reading.masks import Colour, MaskFormat
+from mmuda.reading.pictures import open_upright
 
 LABEL_MAP, MASKS = "labelmap.txt", "SegmentationClass"
 
@@ -16,6 +17,19 @@ def is_cvat_export(folder: Path) -> bool:
 
 
 def cvat_format(folder: Path, classes: Sequence[str]) -> MaskFormat:
+    names = _names(folder)
+    ids = class_ids(names.values(), classes, folder / LABEL_MAP)
+    return MaskFormat({}, {colour: ids[name] for colour, name in names.items()})
+
+
+def is_unpainted(folder: Path, mask: Path) -> bool:
+    """Whether a mask of the export in `folder` has nothing but the colour of the background."""
+    named = (colour for colour, name in _names(folder).items() if name == "background")
+    colours = open_upright(mask, "mask")[0].convert("RGB").getcolors(1)
+    return bool(colours and colours[0][1] == next(named, (0, 0, 0)))
+
+
+def _names(folder: Path) -> dict[Colour, str]:
     """Each line of the label map is `name:R,G,B:parts:actions`."""
     file, names = folder / LABEL_MAP, dict[Colour, str]()
     with explaining_format(file, "label map"):
@@ -28,5 +42,4 @@ def cvat_format(folder: Path, classes: Sequence[str]) -> MaskFormat:
                         f"{file} gives {other} and {name} one colour. Change it in CVAT, and "
                         "export again."
                     )
-    ids = class_ids(names.values(), classes, file)
-    return MaskFormat({}, {colour: ids[name] for colour, name in names.items()})
+    return names

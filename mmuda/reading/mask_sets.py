@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mmuda.errors import UserError
-from mmuda.files import IMAGE_ENDINGS, list_files, list_images
+from mmuda.files import IMAGE_ENDINGS, list_files, list_images, read_text
 from mmuda.reading import cvat, label_studio
 from mmuda.reading.classes_file import ClassList, is_coco, read_classes
 from mmuda.reading.coco import CocoFile, with_background
+from mmuda.reading.coco_shapes import CocoMask
 from mmuda.reading.drawn import MaskReader
 from mmuda.reading.labelme import labelled_image, labelme_reader
 from mmuda.reading.masks import IGNORE, MaskFormat, read_values
@@ -162,6 +163,24 @@ def find_masks(
     else:
         raise UserError(f"--mask-threshold is for two classes, and there are {len(classes.names)}.")
     return MaskSet.of(masks, pairing, lambda _: mask_format)
+
+
+def undrawn_among(masks: Mapping[Path, Mask], place: Path) -> list[Path]:
+    """The images on which nothing is drawn, in an export that lists even those that nobody opened.
+
+    LabelMe and Label Studio list an image only once somebody has saved or submitted it.
+    """
+    exports = (place, place.parent) if place.name == cvat.MASKS else (place,)
+    export = next(filter(cvat.is_cvat_export, exports), None)
+
+    def is_undrawn(mask: Mask) -> bool:
+        if isinstance(mask.format, CocoMask):
+            return not mask.format.shapes
+        if isinstance(mask.format, YoloMask):
+            return not read_text(mask.path, "YOLO label file").strip()
+        return bool(export and cvat.is_unpainted(export, mask.path))
+
+    return [image for image, mask in masks.items() if is_undrawn(mask)]
 
 
 def _holds_yolo_labels(masks: Path) -> bool:

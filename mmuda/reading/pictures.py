@@ -13,6 +13,7 @@ from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.reading.raster import (
     ORIENTATION,
+    USUAL_LOSS,
     Raster,
     explaining_unreadable,
     orientation,
@@ -39,6 +40,7 @@ class Picture(Raster):
         super().__init__(path, kind)
         with _opened(path) as image:
             self._is_deep, mode = _is_deep(image), image.mode
+            self.loss = _loss(image)
             if image.format in ("GIF", "WEBP"):  # A JPEG's further pictures are previews.
                 self.pages = getattr(image, "n_frames", 1)
             # Pillow would decode a whole PNG to look for a tag at its end.
@@ -90,6 +92,13 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise too_large(path) from error
+
+
+def _loss(image: Image.Image) -> float:
+    """JPEG rounds eight times a block's mean to the first step of its first table."""
+    if tables := getattr(image, "quantization", None):
+        return float(tables[min(tables)][0] / 16)
+    return USUAL_LOSS if image.format == "WEBP" else 0
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -10,6 +10,7 @@ from mmuda.errors import UserError
 
 MAX_PIXELS = 160_000_000  # that are decoded at once
 MAX_BANDS = 16
+USUAL_LOSS = 2.0  # of a compression that does not state its own
 ORIENTATION = 0x0112  # the EXIF and TIFF tag
 
 Window = tuple[int, int, int, int]  # top, left, height and width
@@ -21,6 +22,7 @@ class Raster:
     Attributes:
         bands: the number of bands, an alpha band included. That is always the last.
         nodata: the value that the file declares for pixels with no data.
+        loss: how many grey levels compression may have moved the mean of 8 × 8 pixels by.
         turn: the EXIF orientation, where 1 is upright.
         reads_windows: whether a window can be read without decoding the whole page.
     """
@@ -32,6 +34,7 @@ class Raster:
     pages = 1
     has_alpha = False
     nodata: float | None = None
+    loss = 0.0
     turn = 1
     reads_windows = False
 

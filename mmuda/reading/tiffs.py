@@ -16,8 +16,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from mmuda.errors import UserError
 from mmuda.files import StrPath, as_text
 from mmuda.reading.pictures import open_upright
-from mmuda.reading.raster import MAX_BANDS, ORIENTATION, Raster, Window, upright
+from mmuda.reading.raster import MAX_BANDS, ORIENTATION, USUAL_LOSS, Raster, Window, upright
 
+_LOSSY = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.WEBP)
 _GDAL_NODATA = 42113
 _GDAL_CACHE = 64 * 2**20  # bytes; by default GDAL keeps blocks in a twentieth of all memory
 
@@ -60,6 +61,7 @@ class Tiff(Raster):
             if (nodata := first.tags.valueof(_GDAL_NODATA)) is not None:
                 self.nodata = float(nodata)
             self.is_painted = _is_painted(first)
+            self.loss = USUAL_LOSS if first.compression in _LOSSY else 0
             is_one_page = math.prod(shape) == first.size and len(series) == 1
         if self.dtype.kind not in "uif":
             raise UserError(f"{path} holds {self.dtype} values. Save their magnitude as floats.")

@@ -129,10 +129,6 @@ def record_guesses(folder: Path, digests: Iterable[str]) -> None:
         record._add(digest)
 
 
-def known_guesses(places: Iterable[Path]) -> set[str]:
-    return set(_recorded({cache_folder(), *(f for p in places for f in (p, *p.parents[:2]))}))
-
-
 def _is_newer(label: Label, guessed: dict[str, int]) -> bool:
     """Unpacking an archive sets a file's modification time back, but not its change time."""
     first = min(guessed.get(digest, math.inf) for digest in label.digests)

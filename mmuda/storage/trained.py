@@ -12,7 +12,6 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import init_default_scope
 
 from mmuda.compat import silence_stock_warnings
-from mmuda.datasets.configs import dataset_configs
 from mmuda.devices import get_device, require_device
 from mmuda.errors import UserError, blame_config
 from mmuda.files import StrPath
@@ -60,14 +59,6 @@ class Trained:
     def relocate(self, places: Places) -> None:
         """Look for the run's data at `places` from now on."""
         self.meta["config"] = with_places(self.meta["config"], places)
-
-    def data_config(self) -> dict[str, Any]:
-        """The parts of the run's config that `check` reads."""
-        parts = ("model", "train_dataloader", "val_dataloader", "data_root")
-        config = {key: inert(self.meta["config"].get(key), self.path) for key in parts}
-        for dataset in dataset_configs(config["train_dataloader"]):
-            dataset.pop("regions", None)  # Whole images are compared with the validation images.
-        return config
 
     @cached_property
     def input_spec(self) -> InputSpec:
