@@ -1,5 +1,6 @@
 """The guide's commands and examples, in their order, on a few drawn images and tiny networks."""
 
+import json
 import re
 import shlex
 import shutil
@@ -33,6 +34,13 @@ def commands_in(script):
     return [shlex.split(line) for line in done.stdout.splitlines()]
 
 
+def correct_the_masks(folder):
+    for file in folder.glob("*.json"):
+        content = json.loads(file.read_text("utf-8"))
+        content["shapes"].append(dict(label="__ignore__", shape_type="point", points=[[9, 9]]))
+        file.write_text(json.dumps(content), "utf-8")
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="The guide is written for bash.")
 def test_the_guide(root, monkeypatch):
     monkeypatch.setattr(concluding, "write_report", lambda *_: None)
@@ -48,6 +56,8 @@ def test_the_guide(root, monkeypatch):
     for words in commands:
         trains = words[0] in ("adapt", "distill")
         assert not main([*words, *(SHORTER.get(words[-1], []) if trains else [])]), words
+        if words[0] == "suggest":
+            correct_the_masks(Path("round1/images"))
     for kind, code in blocks:
         if kind == "python":
             exec(code, {})
