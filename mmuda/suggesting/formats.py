@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 import yaml
 from PIL import Image
@@ -22,8 +21,10 @@ from mmuda.reading.images import write_png
 from mmuda.reading.labelme import PARTIAL
 from mmuda.reading.palettes import palette_for
 from mmuda.suggesting.outlines import outlines
+from mmuda.suggesting.run_lengths import part_codes
 
 IMAGES = "images"
+BY_STEM = ("masks", "labelme", "yolo", "cvat")  # They name a label after its image's stem.
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,7 @@ def _coco(guesses: Guesses) -> Path:
         height, width = mask.shape
         images.append(dict(id=number, file_name=name.as_posix(), height=height, width=width))
         for index in guesses.drawn:
-            count, parts = cv2.connectedComponents((mask == index).astype(np.uint8))
-            for part in range(1, count):
-                code = run_lengths.encode(np.asfortranarray(parts == part))
+            for code in part_codes(mask == index) if (mask == index).any() else ():
                 annotations.append(
                     dict(id=len(annotations) + 1, image_id=number, category_id=index, iscrowd=1)
                     | dict(area=int(run_lengths.area(code)), bbox=run_lengths.toBbox(code).tolist())

@@ -25,15 +25,18 @@ def outlines(mask: np.ndarray) -> Iterator[np.ndarray]:
 
 def _with_holes(outline: list[_Point], holes: list[list[_Point]]) -> list[_Point]:
     """Going left from a hole's leftmost point leads to the outline, or to an earlier hole."""
-    visited = set(outline)
+    visited, detours = set(outline), dict[_Point, list[_Point]]()
     for hole in sorted(holes, key=min):
         (x, y), start = min(hole), hole.index(min(hole))
         while (x, y) not in visited:
             x -= 1
-        joint = outline.index((x, y))
-        outline[joint:joint] = [(x, y), *hole[start:], *hole[: start + 1]]
+        detours.setdefault((x, y), []).extend([*hole[start:], *hole[: start + 1], (x, y)])
         visited.update(hole)
-    return outline
+    path, ahead = [], outline[::-1]
+    while ahead:
+        path.append(point := ahead.pop())
+        ahead += reversed(detours.pop(point, []))
+    return path
 
 
 def _corners(outline: list[_Point]) -> np.ndarray:
