@@ -39,6 +39,15 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         csv.writer(file).writerows(map(inert, row) for row in (header, *rows))
 
 
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """The rows that `write_csv` was given, as text."""
+    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        return [
+            {title: re.sub(r"^'(?=[=+\-@\t\r])", "", cell) for title, cell in row.items()}
+            for row in csv.DictReader(file)
+        ]
+
+
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(cells: Iterable[str]) -> str:
         escaped = (re.sub(r"[\\|<>\[\]*`&~]|\b_|_\b", r"\\\g<0>", cell) for cell in cells)

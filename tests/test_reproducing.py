@@ -1,8 +1,11 @@
 """`mmuda reproduce`."""
 
 import csv
+import json
 import os
+import pickle
 import shlex
+from io import BytesIO
 from pathlib import Path
 from statistics import mean
 
@@ -17,6 +20,7 @@ from mmuda.engine.config import stage_configs
 from mmuda.registry import METHODS
 from mmuda.reproducing.layouts import write_table
 from mmuda.reproducing.tables import definitions, plan_table
+from mmuda.sweeping.table_files import TableFiles
 
 TABLES = [f"{paper}-{number}" for paper in ("bcdm", "alda") for number in range(1, 6)]
 ONE_PAIR = {"bcdm-1": "real-to-sketch", "bcdm-3": "pascal-to-caltech", "alda-2": "art-to-product"}
@@ -32,6 +36,9 @@ def test_with_no_table_they_are_listed():
 @pytest.mark.parametrize("name", TABLES)
 def test_every_row_runs_the_method_that_it_names_and_its_quoted_scores_add_up(name):
     table = plan_table(name, [0], [], [ONE_PAIR[name]] if name in ONE_PAIR else [], {})
+    unplanned = plan_table(name, [], [], [], {})
+    for row, other in zip(table.rows, unplanned.rows, strict=True):
+        assert row.folders == other.folders, "later commands must find these runs"
     others = {"mt": "mean_teacher", "target_only": "oracle", "st": "alda"}
     for row in table.rows:
         assert row.runs or row.method == "MCS"
@@ -83,12 +90,50 @@ def test_a_shared_first_stage_trains_once_and_changes_no_weight(root, capsys):
     assert cells["Source-only", "mean"]["ours"] == ""
 
 
+def test_a_table_keeps_the_cells_of_earlier_commands(root, monkeypatch):
+    def worker(message, log):
+        stream = BytesIO(message)
+        _, job = pickle.load(stream), pickle.load(stream)
+        overrides = dict(iters=job["iters"], seed=job["seed"])
+        results = dict(metrics=dict(h=job["iters"] + job["seed"]), headline="h", minutes=1)
+        (job["work_dir"] / "results.json").write_text(
+            json.dumps(results | {"overrides": overrides})
+        )
+
+    def scores(method, pair="usps-to-mnist", seed=0, **options):
+        mmuda.reproduce(
+            "alda-4", methods=[method], pairs=[pair], seeds=[seed], data_root=root, **options
+        )
+        with open("work_dirs/tables/alda-4.csv", encoding="utf-8") as file:
+            rows = [row for row in csv.DictReader(file) if row["ours"]]
+        return {(row["method"], row["column"][:4]): float(row["ours"]) for row in rows}
+
+    monkeypatch.setattr("mmuda.sweeping.running._run_worker", worker)
+    expected = {("Source-only", "usps"): 20}
+    assert scores("source_only", iters=20) == expected
+    expected["Target-only", "mnis"] = 30
+    assert scores("target_only", "mnist-to-usps", iters=30) == expected
+    expected["Source-only", "usps"] = 21
+    assert scores("source_only", seed=2, iters=20) == expected
+    assert scores("source_only", table_only=True) == expected
+    expected["Source-only", "usps"] = 44
+    assert scores("source_only", seed=4, iters=40) == expected, "a mean never mixes schedules"
+    assert scores("dann", table_only=True) == expected
+
+    Path("work_dirs/tables/alda-4.tex").write_text("edited for a paper")
+    with pytest.raises(mmuda.UserError, match=r"alda-4\.tex was changed"):
+        scores("dann", iters=20)
+    assert Path("work_dirs/tables/alda-4.tex").read_text() == "edited for a paper"
+
+
 @pytest.mark.quick
 def test_tables_by_class_and_of_sources_against_targets():
     def finished(table, scores, **metrics):
         results = [dict(headline="h", metrics=dict(h=s, **metrics), overrides={}) for s in scores]
         return write_table(
-            table, dict(zip((r.folder for r in table.runs), results, strict=False)), Path()
+            table,
+            dict(zip((r.folder for r in table.runs), results, strict=False)),
+            TableFiles(Path()),
         )
 
     by_class = plan_table("bcdm-4", [0, 1], ["bcdm"], [], {})

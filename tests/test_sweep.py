@@ -85,6 +85,42 @@ def test_pairs_and_shards(root, started):
     assert float(average["published"]) == pytest.approx(88.7, abs=0.05)
 
 
+@pytest.mark.quick
+def test_the_table_keeps_what_earlier_sweeps_finished(root, started):
+    def listed():
+        return {row["config"]: (row["mean"], row["runs"], row["gain"]) for row in table()}
+
+    sweep([SOURCE_ONLY, ALDA], seeds=[0], data_root=root, iters=10)
+    markdown = sweep([ALDA], seeds=[0], data_root=root, iters=10).markdown
+    assert listed() == {SOURCE_ONLY: ("70", "1", ""), ALDA: ("80", "1", "10")}
+    assert f"| {SOURCE_ONLY} | accuracy | 70.0 |" in markdown and "earlier sweep" in markdown
+    sweep([SOURCE_ONLY], seeds=[2], data_root=root, iters=10)
+    both = {SOURCE_ONLY: ("71", "2", ""), ALDA: ("80", "1", "10")}
+    assert listed() == both
+    sweep([SOURCE_ONLY, ALDA], data_root=root, table_only=True)
+    assert listed() == both
+    sweep([SOURCE_ONLY], seeds=[4], data_root=root, iters=20)
+    assert listed()[SOURCE_ONLY] == ("74", "1", ""), "a mean never mixes schedules"
+
+
+@pytest.mark.quick
+def test_a_users_table_is_kept(root, started):
+    Path("mine").mkdir()
+    Path("mine/table.csv").write_text("my own")
+    with pytest.raises(UserError, match="so it is kept"):
+        sweep([ALDA], seeds=[0], data_root=root, work_dir="mine")
+    assert not started and Path("mine/table.csv").read_text() == "my own"
+
+    sweep([ALDA], seeds=[0], data_root=root)
+    Path("work_dirs/sweep/table.md").write_text("edited")
+    with pytest.raises(UserError, match="was changed"):
+        sweep([SOURCE_ONLY], seeds=[0], data_root=root)
+    Path("work_dirs/sweep/.mmuda-tables").unlink()  # Version 0.2 wrote none.
+    sweep([SOURCE_ONLY], seeds=[0], data_root=root)
+    assert [row["config"] for row in table()] == [SOURCE_ONLY, ALDA]
+    assert Path("work_dirs/sweep/outdated/table.md.1").read_text() == "edited"
+
+
 def test_a_run_is_repeated_when_its_config_data_or_method_changes(tmp_path, started, capsys):
     stand_ins.office(tmp_path / "data")
     Path("sweep_helper.py").write_text("def weight():\n    return 1\n")

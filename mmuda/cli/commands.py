@@ -40,6 +40,7 @@ def suggest(source_run: str, **options: Any) -> None:
     from mmuda import suggesting
 
     found = suggesting.suggest(source_run, **options)
+    print(found.chosen.sentence)
     print(*found.images, sep="\n")
     if len(found.images) < options["n"]:
         print("The other target images are labelled, scored or blank, or are near-duplicates.")
@@ -67,7 +68,11 @@ def predict(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
     outcome = deploying.predict(source_run, **options)
+    print(outcome.chosen.sentence)
     print(f"Predictions for {len(outcome.done)} images are in {options['out']}")
+    if outcome.renamed:
+        renamed = some((f"{file} as {name}" for file, name in outcome.renamed.items()), 3)
+        print(f"Other images' results have their usual names, so it saved {renamed}.")
     if len(outcome.warnings) > 1:
         print(f"The warning above holds for {some(outcome.warnings)}.")
     if outcome.failures:
@@ -78,6 +83,7 @@ def export(source_run: str, **options: Any) -> None:
     from mmuda import deploying
 
     outcome = deploying.export(source_run, **options)
+    print(outcome["chosen"].sentence)
     files, kind = some(outcome["files"]), options["format"]
     print(f"Wrote {files} in the {kind} format, of {outcome['megabytes']:.1f} MB.")
     if "input" in outcome:

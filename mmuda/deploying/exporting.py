@@ -1,11 +1,16 @@
 """`mmuda export`."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from mmuda.deploying.to_state_dict import write_state_dict
 from mmuda.errors import UserError
 from mmuda.files import StrPath, explaining_full_disk
+from mmuda.outputs import EXPORTS, Origin, OutputFolder, sha256
+from mmuda.storage.checkpoints import save_plain
+from mmuda.storage.choice import chosen_model
+from mmuda.storage.results import checkpoint_of
 from mmuda.storage.trained import Trained
 from mmuda.storage.work_folder import make_folder
 
@@ -22,19 +27,21 @@ def export(
     """Write a model that runs without mmuda.
 
     Args:
-        run: a work folder or a checkpoint.
-        out: the file to write, or the folder for mmseg's config and checkpoint.
+        run: a finished work folder, for its chosen model, or a checkpoint.
+        out: the file to write, or the folder for mmseg's config and checkpoint. Only an unchanged
+            export of the same run is replaced.
         format: "onnx", "mmseg", or "state_dict" for a network that was given as `model`.
         size: width and height of a float input, in place of the preprocessing.
         images: a folder to check and calibrate the ONNX file on; the run's target by default.
         int8: quantise the ONNX file's weights and activations to 8 bits.
 
     Returns:
-        The `files` and their `megabytes`. An ONNX file also has its `agreement` with `predict`,
-        and its `milliseconds` per image on this CPU.
+        The `files`, their `megabytes` and the `chosen` model. An ONNX file also has its
+        `agreement` with `predict`, and its `milliseconds` per image on this CPU.
 
     Raises:
-        UserError: if the format does not fit the run, or the ONNX file fails its check.
+        UserError: if the run is unfinished, the format does not fit it, another file is in the
+            way, or the ONNX file fails its check.
 
     Examples:
         >>> mmuda.export("run", "model.onnx")
@@ -46,28 +53,41 @@ def export(
         raise UserError("--size, --images and --int8 are for --format onnx.")
     if size and min(size) < 16:
         raise UserError(f"--size needs 16 pixels a side or more, not {size[0]}x{size[1]}.")
-    if format == "onnx" and (out.is_dir() or (out.exists() and out.suffix != ".onnx")):
-        raise UserError(f"--out {out} exists and is no ONNX file. Give a name such as model.onnx.")
+    if format != "mmseg" and out.is_dir():
+        raise UserError(f"--out {out} is a folder. Give the name of a file, such as model.onnx.")
+    chosen, outcome = chosen_model(Path(run)), dict[str, Any]()
+    files = [out / "config.py", out / "model.pth"] if format == "mmseg" else [out]
     with explaining_full_disk(out):
         if format == "state_dict":
-            _require_new(out)
-            make_folder(out.parent, "--out")
-            outcome = {"files": [out], **write_state_dict(Path(run), out)}
+            with _writing(files, Path(run), chosen.checkpoint) as (scratch,):
+                outcome = write_state_dict(chosen.checkpoint, scratch, out.suffix)
         elif format == "mmseg":
-            from mmuda.deploying.to_mmseg import write_stock_model
+            from mmuda.deploying.to_mmseg import stock_model
 
-            outcome = {"files": write_stock_model(Trained(run, "cpu"), out)}
+            config, weights = stock_model(Trained(chosen.checkpoint, "cpu"))
+            with _writing(files, Path(run), chosen.checkpoint) as scratches:
+                scratches[0].write_text(config, encoding="utf-8")
+                save_plain(scratches[1], weights)
         else:
             from mmuda.deploying.to_onnx import write_onnx
 
-            trained, folder = Trained(run, "cpu"), Path(images) if images else None
-            make_folder(out.parent, "--out")
-            check = write_onnx(trained, out, size and (size[1], size[0]), folder, int8)
-            outcome = {"files": [out], **check}
-    return outcome | {"megabytes": sum(file.stat().st_size for file in outcome["files"]) / 1e6}
+            trained, folder = Trained(chosen.checkpoint, "cpu"), Path(images) if images else None
+            with _writing(files, Path(run), chosen.checkpoint) as (scratch,):
+                outcome = write_onnx(trained, scratch, size and (size[1], size[0]), folder, int8)
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    return {"files": files, **outcome, "megabytes": megabytes, "chosen": chosen}
 
 
-def _require_new(out: Path) -> None:
-    """The file might be the user's only copy of the weights that they started from."""
-    if out.exists():
-        raise UserError(f"--out {out} exists, and weights are never replaced. Give another name.")
+def _writing(files: list[Path], run: Path, checkpoint: Path) -> AbstractContextManager[list[Path]]:
+    """Scratch files that become `files` if all goes well, and if that loses nothing.
+
+    A run is known by its last weights, and not by its path: it stays the same when it moves or
+    chooses again, and a new run in its folder is another.
+    """
+    origin = Origin(sha256(checkpoint_of(run)) if run.is_dir() else "", sha256(checkpoint))
+    make_folder(files[0].parent, "--out")
+    folder, names = OutputFolder(files[0].parent, record=EXPORTS), [file.name for file in files]
+    # A file with no record may be this very export, which shows only once it is made again.
+    for name in filter(folder.recorded, names):
+        folder.require_replaceable(name, origin)
+    return folder.writing_all(names, origin)

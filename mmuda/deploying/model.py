@@ -1,5 +1,6 @@
 """A trained model that is called on an image, for notebooks and scripts."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,6 +20,7 @@ from mmuda.reading.palettes import overlay
 from mmuda.reading.pictures import turned_upright
 from mmuda.reading.rasters import open_raster
 from mmuda.reading.scaling import Scaling
+from mmuda.storage.choice import Chosen, chosen_model
 from mmuda.storage.trained import Trained
 
 AnyImage = StrPath | Image.Image | np.ndarray
@@ -33,11 +35,16 @@ class Model:
     Attributes:
         task: "segmentation" or "classification".
         classes: the names, in the order of their ids.
+        chosen: which of the run's models this is: its `checkpoint`, the `model` ("adapted" or
+            "source_only"), and a `sentence` that says why.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, predictor: Predictor, chosen: Chosen) -> None:
+        self._predictor, self.chosen = predictor, chosen
         self.task, self.classes = predictor.trained.task, predictor.trained.classes
+
+    def __repr__(self) -> str:
+        return f"<mmuda model for {self.task}. {self.chosen.sentence}>"
 
     def __call__(self, image: AnyImage) -> np.ndarray | str | list[str]:
         """A segmentor's H×W class ids, with 255 for no data, or a classifier's class name.
@@ -94,7 +101,7 @@ def load(
     """Load a trained model, which gives what `mmuda predict` gives.
 
     Args:
-        run: a work folder or a checkpoint.
+        run: a finished work folder, for its chosen model, or a checkpoint.
         device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
         tile: the width and height of windows that are each treated as an image.
         value_range: the values for black and white, such as (0, 1), if not the run's target's.
@@ -104,16 +111,19 @@ def load(
         A model that is called on a path, a PIL image or an array.
 
     Raises:
-        UserError: if `run` holds no checkpoint of mmuda.
+        UserError: if `run` is unfinished, or holds no checkpoint of mmuda.
 
     Examples:
         >>> mask = mmuda.load("run")("photo.jpg")
     """
     if model is not None:
         admit(model)
-    trained = Trained(run, device)
+    chosen = chosen_model(Path(run))
+    if chosen.model:
+        print(chosen.sentence, file=sys.stderr)
+    trained = Trained(chosen.checkpoint, device)
     spec = trained.input_spec
     if value_range:
         scaling = replace(spec.scaling or Scaling(), dtype="float32")
         spec = replace(spec, scaling=with_given_limits(scaling, value_range))
-    return Model(Predictor(trained, tile and (tile[1], tile[0]), spec))
+    return Model(Predictor(trained, tile and (tile[1], tile[0]), spec), chosen)

@@ -17,7 +17,7 @@ from mmuda.deploying.onnx_graph import takes_stored_values
 from mmuda.deploying.predictor import Predictor
 from mmuda.deploying.run_data import RunData, spread
 from mmuda.errors import UserError, some
-from mmuda.files import ALL_IMAGE_ENDINGS, list_files
+from mmuda.files import ALL_IMAGE_ENDINGS, list_images
 from mmuda.reading.images import read_image
 from mmuda.reading.rasters import open_raster
 from mmuda.storage.input_spec import InputSpec
@@ -36,7 +36,7 @@ def sample_images(
     """Some images in the form that the file takes, and where they are from."""
     count, spec = count or (3 if trained.task == "segmentation" else 16), trained.input_spec
     if folder:
-        files = list_files(folder, ALL_IMAGE_ENDINGS)
+        files = list_images(folder, ALL_IMAGE_ENDINGS)
         if not files:
             raise UserError(f"--images {folder} has no images.")
         return [_read(folder / files[i], 0, spec) for i in spread(len(files), count)], str(folder)

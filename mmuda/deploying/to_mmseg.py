@@ -1,6 +1,5 @@
 """A trained segmentor as a config and checkpoint of stock mmsegmentation."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,19 +9,17 @@ from torch import Tensor
 
 from mmuda.deploying.onnx_graph import takes_stored_values
 from mmuda.errors import UserError
-from mmuda.files import replacing
 from mmuda.models import DeepLabV2Head
-from mmuda.outputs import OutputFolder
-from mmuda.storage.checkpoints import plain, save_plain
+from mmuda.storage.checkpoints import plain
 from mmuda.storage.trained import Trained
-from mmuda.storage.work_folder import make_folder
 
 _HEADING = "# Written by mmuda export.\n"
 
 _Weights = dict[str, Tensor]
 
 
-def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
+def stock_model(trained: Trained) -> tuple[str, dict[str, Any]]:
+    """The text of its config, and the content of its checkpoint."""
     if trained.task != "segmentation":
         raise _no_equivalent("mmsegmentation has no classifiers")
     ours, spec = trained.stored("model"), trained.input_spec
@@ -57,16 +54,7 @@ def write_stock_model(trained: Trained, folder: Path) -> list[Path]:
     state = {k: v for k, v in weights.items() if k.startswith(("backbone.", "neck."))}
     state |= {f"decode_head.{key}": value for key, value in head.items()}
     meta = dict(dataset_meta=dict(classes=trained.classes, palette=trained.palette))
-
-    files = [folder / "config.py", folder / "model.pth"]
-    is_ours = files[0].is_file() and files[0].read_bytes().startswith(_HEADING.encode())
-    if any(file.exists() for file in files) and not is_ours:
-        raise UserError(f"{folder} has another config.py or model.pth. Give another --out.")
-    make_folder(folder, "--out")
-    with replacing(files[1]) as checkpoint, OutputFolder(folder).writing(files[0].name) as text:
-        save_plain(checkpoint, dict(meta=meta, state_dict=state))
-        text.write_text(_HEADING + config.pretty_text, encoding="utf-8")
-    return files
+    return _HEADING + config.pretty_text, dict(meta=meta, state_dict=state)
 
 
 def _no_equivalent(reason: str) -> UserError:

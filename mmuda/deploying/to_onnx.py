@@ -16,7 +16,6 @@ from mmuda.deploying.onnx_check import check_onnx, onnx_inputs, sample_images, t
 from mmuda.deploying.onnx_graph import Graph, takes_stored_values
 from mmuda.deploying.quantising import quantise
 from mmuda.errors import UserError
-from mmuda.files import replacing
 from mmuda.models.adapters import merge_adapters
 from mmuda.storage.trained import Trained
 
@@ -32,7 +31,7 @@ def write_onnx(
     images: Path | None,
     int8: bool = False,
 ) -> dict[str, Any]:
-    """`size` is a height and width. The file appears only if it passes its check."""
+    """`size` is a height and width. Raises UserError if the file fails its check."""
     samples, origin = sample_images(trained, images)
     exported = Trained(trained.path, "cpu")  # `trained` stays as `predict` has it
     model = exported.model.to(memory_format=torch.contiguous_format)
@@ -44,12 +43,11 @@ def write_onnx(
         node.ClearField("metadata_props")
         node.ClearField("doc_string")
     onnx.helper.set_model_props(onnx_model, _metadata(trained, size))
-    with replacing(path) as scratch:
-        scratch.write_bytes(onnx_model.SerializeToString())
-        outcome = {"checked_on": origin, "agreement": check_onnx(scratch, trained, samples, size)}
-        if int8:
-            outcome |= quantise(scratch, trained, images, size)
-        return outcome | {"milliseconds": time_onnx(scratch, onnx_inputs(trained, samples, size))}
+    path.write_bytes(onnx_model.SerializeToString())
+    outcome = {"checked_on": origin, "agreement": check_onnx(path, trained, samples, size)}
+    if int8:
+        outcome |= quantise(path, trained, images, size)
+    return outcome | {"milliseconds": time_onnx(path, onnx_inputs(trained, samples, size))}
 
 
 def to_onnx_model(graph: Graph, size: tuple[int, int] | None) -> onnx.ModelProto:

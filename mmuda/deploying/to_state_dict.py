@@ -6,16 +6,17 @@ from typing import Any
 import safetensors.torch
 
 from mmuda.errors import UserError
-from mmuda.files import replacing
 from mmuda.models.own.wrappers import PREFIX
 from mmuda.storage.checkpoints import read_checkpoint, save_plain
 from mmuda.storage.input_spec import InputSpec
-from mmuda.storage.results import checkpoint_of
 
 
-def write_state_dict(run: Path, path: Path) -> dict[str, Any]:
-    """The network is not built. Returns how images must be prepared, as `input`."""
-    checkpoint = read_checkpoint(checkpoint_of(run))
+def write_state_dict(file: Path, path: Path, ending: str) -> dict[str, Any]:
+    """Save the weights of the checkpoint `file` to `path`, in the form that `ending` calls for.
+
+    The network is not built. Returns how images must be prepared, as `input`.
+    """
+    checkpoint = read_checkpoint(file)
     model = checkpoint["meta"].get("config", {}).get("model", {})
     if "spec" not in model:
         raise UserError(
@@ -23,12 +24,11 @@ def write_state_dict(run: Path, path: Path) -> dict[str, Any]:
             "use --format onnx or mmseg."
         )
     weights = {key.removeprefix(PREFIX): value for key, value in checkpoint["state_dict"].items()}
-    with replacing(path) as scratch:
-        if path.suffix == ".safetensors":  # It refuses tensors that share their memory.
-            copies = {key: value.clone() for key, value in weights.items()}
-            safetensors.torch.save_file(copies, scratch, {"format": "pt"})
-        else:
-            save_plain(scratch, weights)
+    if ending == ".safetensors":  # It refuses tensors that share their memory.
+        copies = {key: value.clone() for key, value in weights.items()}
+        safetensors.torch.save_file(copies, path, {"format": "pt"})
+    else:
+        save_plain(path, weights)
     return {"input": _described(InputSpec.from_dict(checkpoint["meta"]["input_spec"]), model)}
 
 

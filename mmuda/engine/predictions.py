@@ -14,7 +14,9 @@ from mmuda.datasets import label_sets
 from mmuda.datasets.scenes import picture_of
 from mmuda.errors import UserError
 from mmuda.files import relative_path
-from mmuda.outputs import OutputFolder, write_class_predictions
+from mmuda.output_names import InputFolder
+from mmuda.outputs import OutputFolder
+from mmuda.prediction_table import PredictionTable
 from mmuda.reading.images import write_png
 from mmuda.reading.palettes import overlay
 from mmuda.reading.rasters import open_raster
@@ -71,14 +73,15 @@ class PredictionHook(Hook):
         for sample in outputs:
             predicted = sample.pred_sem_seg.data[0].cpu().numpy()
             key = (sample.img_path, sample.get("page"))
-            name = self._names[key]
             if self.mask_dir:
-                with self._folders[self.mask_dir].writing(name) as scratch:
-                    write_png(scratch, self._values[predicted])
+                self._write(self._folders[self.mask_dir], key, self._values[predicted])
             if self.overlay_dir:
                 painted = overlay(picture_of(self._infos[key]), predicted, self._palette)
-                with self._folders[self.overlay_dir].writing(name) as scratch:
-                    write_png(scratch, painted)
+                self._write(self._folders[self.overlay_dir], key, painted)
+
+    def _write(self, folder: OutputFolder, key: tuple[str, int | None], pixels: np.ndarray) -> None:
+        with folder.writing(self._names[key], folder.origin_of(Path(key[0]))) as scratch:
+            write_png(scratch, pixels)
 
     def _refuse_writing_into_data(self, infos: list[dict]) -> None:
         data_folders = {
@@ -113,8 +116,7 @@ class ClassPredictionHook(Hook):
     def after_test_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence[Any] = ()
     ) -> None:
-        dataset = runner.test_dataloader.dataset
-        root = getattr(dataset, "datasets", [dataset])[0].root
+        dataset, root = runner.test_dataloader.dataset, _root_of(runner)
         for sample in outputs:
             confidence, index = sample["scores"].max(0)
             path = relative_path(root / sample["img_path"], root)
@@ -124,4 +126,18 @@ class ClassPredictionHook(Hook):
 
     def after_test(self, runner: Any) -> None:
         rows = collect_results(self.rows, len(runner.test_dataloader.dataset), "gpu")
-        ranks.on_first(lambda: write_class_predictions(self.folder, rows))
+        ranks.on_first(lambda: self._write(runner, rows))
+
+    def _write(self, runner: Any, rows: Sequence[tuple[str, str, float]]) -> None:
+        dataset, root = runner.test_dataloader.dataset, _root_of(runner)
+        pages: dict[Path, dict[int, tuple[str, float]]] = {}
+        for index, (path, label, confidence) in enumerate(rows):
+            page = dataset.get_data_info(index).get("page", 0)
+            pages.setdefault(root / path, {})[page] = label, confidence
+        inputs = InputFolder(root, {root / path: Path(path) for path, *_ in rows})
+        PredictionTable(self.folder).add([inputs], pages)
+
+
+def _root_of(runner: Any) -> Path:
+    dataset = runner.test_dataloader.dataset
+    return Path(getattr(dataset, "datasets", [dataset])[0].root)

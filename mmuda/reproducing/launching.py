@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from mmuda.errors import Stopped, UserError
-from mmuda.files import replacing
 from mmuda.signals import StopRequest
+from mmuda.sweeping.table_files import TableFiles
 
 _MOST_JOBS = 1000  # Slurm's usual limit for an array is 1,001.
 _SCRIPT = """#!/usr/bin/env bash
@@ -53,12 +53,15 @@ def run_on_devices(arguments: Sequence[str], devices: Sequence[str]) -> None:
         raise Stopped(stop.signal, "The same command goes on from each run's last checkpoint.")
 
 
-def submit(script: Path, arguments: Sequence[str], runs: int, sbatch_options: str) -> str:
+def submit(
+    files: TableFiles, name: str, arguments: Sequence[str], runs: int, sbatch_options: str
+) -> str:
     """Write a job array with a job for each run, submit it, and return what `sbatch` says."""
     jobs, command = min(runs, _MOST_JOBS), shlex.join(_mmuda(*arguments))
-    fields = dict(name=script.stem, folder=shlex.quote(str(Path.cwd())), command=command)
-    with replacing(script) as scratch:
-        scratch.write_text(_SCRIPT.format(last=jobs - 1, jobs=jobs, **fields), encoding="utf-8")
+    fields = dict(name=name, folder=shlex.quote(str(Path.cwd())), command=command)
+    script = files.folder / f"{name}.sbatch"
+    files.claim([script.name])
+    files.write_text(script.name, _SCRIPT.format(last=jobs - 1, jobs=jobs, **fields))
     try:
         done = subprocess.run(
             ["sbatch", *shlex.split(sbatch_options), str(script)], capture_output=True, text=True

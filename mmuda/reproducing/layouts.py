@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
-from mmuda.files import replacing
 from mmuda.reproducing.tables import Row, Table
+from mmuda.sweeping.table_files import TableFiles
 from mmuda.tables import markdown_table, write_csv
 
 _MEAN = "mean"
@@ -37,7 +37,11 @@ class Grid(NamedTuple):
     lines: list[list[str]]
 
 
-def write_table(table: Table, results: Results, folder: Path) -> str:
+def files_of(table: Table) -> list[str]:
+    return [f"{table.name}.{ending}" for ending in ("md", "tex", "csv")]
+
+
+def write_table(table: Table, results: Results, files: TableFiles) -> str:
     """Write `<name>.md`, `.csv` and `.tex`, and return the first."""
     cells = [(row, _cells(table, row, results)) for row in table.rows]
     grids, notes = list(_grids(table, cells)), _notes(table, results)
@@ -47,15 +51,15 @@ def write_table(table: Table, results: Results, folder: Path) -> str:
         "tex": "\n\n".join(_latex(g, notes) for g in grids),
     }
     for ending, text in texts.items():
-        with replacing(folder / f"{table.name}.{ending}") as scratch:
-            scratch.write_text(f"{text}\n", encoding="utf-8")
+        files.write_text(f"{table.name}.{ending}", f"{text}\n")
     records = (
         [row.part, row.method, column, len(cell.ours), *map(_rounded, _figures(cell))]
         for row, own in cells
         for column, cell in own.items()
     )
     header = ["benchmark", "method", "column", "runs", "ours", "sd", "quoted", "gap"]
-    write_csv(folder / f"{table.name}.csv", header, records)
+    with files.writing(f"{table.name}.csv") as scratch:
+        write_csv(scratch, header, records)
     return texts["md"]
 
 
@@ -71,8 +75,8 @@ def _rounded(figure: float | None) -> float | None:
 def _cells(table: Table, row: Row, results: Results) -> dict[str, Cell]:
     """By pair or class. A seed counts toward the mean only if it has finished on every pair."""
     done = {
-        pair: {run.seed: results[run.folder] for run in runs if run.folder in results}
-        for pair, runs in row.runs.items()
+        pair: {run.name: own for run, own in results.items() if run.parent == cell}
+        for pair, cell in row.folders.items()
     }
     by_pair = {
         pair: {seed: own["metrics"][own["headline"]] for seed, own in seeds.items()}
@@ -113,9 +117,10 @@ def _matrix(caption: str, cells: Mapping[str, Cell]) -> Grid:
 
 
 def _notes(table: Table, results: Results) -> str:
+    planned = results.keys() | {run.folder for run in table.runs}
     notes = [
         "A cell has our last checkpoint's score, as mean ± sd over seeds. In brackets are the "
-        f"paper's quoted figure and our gap to it. {len(results)} of {len(table.runs)} runs have "
+        f"paper's quoted figure and our gap to it. {len(results)} of {len(planned)} runs have "
         "finished."
     ]
     if not all(own.get("whole_data") for own in results.values()):

@@ -9,12 +9,14 @@ from mmuda.devices import get_device, on_device, require_device
 from mmuda.engine.launch import require_one_process
 from mmuda.errors import UserError
 from mmuda.files import StrPath
+from mmuda.reproducing.earlier import finished_results
 from mmuda.reproducing.launching import run_on_devices, submit
-from mmuda.reproducing.layouts import write_table
+from mmuda.reproducing.layouts import files_of, write_table
 from mmuda.reproducing.preparing import estimate_hours, require_data
 from mmuda.reproducing.tables import Table, definitions, plan_table
 from mmuda.storage.results import WORK_DIRS
 from mmuda.sweeping.running import run_all
+from mmuda.sweeping.table_files import TableFiles
 from mmuda.tables import markdown_table
 
 
@@ -45,7 +47,7 @@ def reproduce(
 
     Args:
         table: from "bcdm-1" to "bcdm-5", or from "alda-1" to "alda-5". None lists them.
-        methods: run only these rows.
+        methods: run only these rows. The table keeps the other rows that have finished.
         pairs: run only these columns.
         work_dir: gets the runs, and `<table>.md`, `.csv` and `.tex`. Tables can share it.
         dry_run: only list the runs and estimate their time, which needs no data.
@@ -80,19 +82,21 @@ def reproduce(
         with on_device(first):
             return Reproduced(_listing(planned))
     require_data(planned.runs)
+    files = TableFiles(folder)
+    files.claim(files_of(planned))
     if not table_only and (slurm is not None or len(devices) > 1):
         options = dict(train_options, seeds=seeds, methods=methods, pairs=pairs, work_dir=folder)
         arguments = ["reproduce", table, *_flags(options, cfg_options or {})]
         if slurm is not None:
-            answer = submit(folder / f"{table}.sbatch", arguments, len(planned.runs), slurm)
+            answer = submit(files, table, arguments, len(planned.runs), slurm)
             return Reproduced(f"{answer}\nTo see the table, repeat this with --table-only.")
         run_on_devices(arguments, devices)
         table_only = True
     outcomes, failures = run_all(planned.runs, folder, shard, table_only, first)
     for path in (folder / outcome.run.folder for outcome in outcomes if outcome.failed):
         failures.setdefault(path, f"See {path / 'output.log'}.")
-    results = {outcome.run.folder: outcome.results for outcome in outcomes if outcome.results}
-    text = write_table(planned, results, folder)
+    with files.locked():
+        text = write_table(planned, finished_results(planned, outcomes, folder), files)
     return Reproduced(f"{text}\nThe table is in {folder / table}.md, .csv and .tex.", failures)
 
 

@@ -2,14 +2,16 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from mmuda.engine.config import configs_folder, load_config, shipped_configs
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import all_pairs, pair_of
 from mmuda.errors import UserError, some
-from mmuda.sweeping.plan import Run
+from mmuda.sweeping.plan import Run, cell_folder
 from mmuda.sweeping.published import published_entry
 
 
@@ -19,14 +21,16 @@ class Row:
 
     Attributes:
         part: the benchmark, in a table that has several.
-        runs: by pair, with one for each seed. A row with none is only quoted.
+        runs: by pair, with one for each seed, or with none if the cell is not to be run.
+        folders: by pair, the folder of each cell's runs, whether or not it is to be run.
     """
 
     method: str
     part: str
     mean: float | None
     scores: Mapping[str, float]
-    runs: Mapping[str, Sequence[Run]] = field(default_factory=dict)
+    runs: Mapping[str, Sequence[Run]]
+    folders: Mapping[str, Path]
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def plan_table(
     cfg_options: Mapping[str, Any],
     **shared: Any,
 ) -> Table:
-    """With `methods` or `pairs`, the other rows and columns are only quoted."""
+    """With `methods` or `pairs`, the other rows and columns have no runs."""
     defined = definitions()
     if name not in defined["tables"]:
         raise UserError(f"There is no table {name!r}. There are {some(defined['tables'], 20)}.")
@@ -67,17 +71,19 @@ def plan_table(
             k: v for key in row.get("changes", ()) for k, v in defined["changes"][key].items()
         }
         is_wanted = not methods or _short(row["method"]) in map(_short, methods)
-        runs = {}
+        runs, folders = {}, {}
         for pair, config in _cells(row.get("config"), table.get("pairs")).items():
             offered.add(pair)
-            if is_wanted and (not pairs or pair in pairs):
-                runs[pair] = [
-                    _run(config, pair, seed, changes, cfg_options, shared) for seed in seeds
-                ]
-            else:
-                runs[pair] = []
+            trained_pair, setting = _as_trained(pair, changes)
+            wanted_seeds = seeds if is_wanted and (not pairs or pair in pairs) else ()
+            runs[pair] = [
+                _run(config, pair, seed, setting, cfg_options, shared) for seed in wanted_seeds
+            ]
+            usual = cell_folder(config, trained_pair, setting)  # --cfg-options may change the pair.
+            folders[pair] = runs[pair][0].folder.parent if runs[pair] else usual
         scores = row.get("scores") or _published(row)
-        rows.append(Row(row["method"], row.get("part", ""), row.get("mean"), scores, runs))
+        about = row["method"], row.get("part", ""), row.get("mean"), scores
+        rows.append(Row(*about, runs, folders))
     _require_among("--pairs", pairs, sorted(offered))
     return Table(name, table["title"], table["layout"], rows)
 
@@ -97,9 +103,27 @@ def _require_among(option: str, given: Sequence[str], known: Sequence[str]) -> N
 def _cells(config: str | list[str] | None, order: Sequence[str] | None) -> dict[str, str]:
     """Each pair of a row, in the table's order, and its config. A pair is "" if there is none."""
     if not isinstance(config, str):
-        return {pair_of(load_config(name)) or "": name for name in config or ()}
-    own = [pair or "" for pair in all_pairs(load_config(config))]
+        return {_own_pair(name): name for name in config or ()}
+    own = _all_pairs(config)
     return {pair: config for pair in order or own if pair in own}
+
+
+@cache
+def _own_pair(config: str) -> str:
+    return pair_of(load_config(config)) or ""
+
+
+@cache
+def _all_pairs(config: str) -> list[str]:
+    return [pair or "" for pair in all_pairs(load_config(config))]
+
+
+def _as_trained(pair: str, changes: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The pair and the changes of a cell's runs. An oracle's source is the target."""
+    if changes.get("train_cfg.stage1.method.type") != "Oracle":
+        return pair, changes
+    target = pair.partition("-to-")[2]
+    return f"{target}-to-{target}", changes | {"train_dataloader.source.dataset.domain": target}
 
 
 def _run(
@@ -110,9 +134,6 @@ def _run(
     cfg_options: Mapping[str, Any],
     shared: Mapping[str, Any],
 ) -> Run:
-    if changes.get("train_cfg.stage1.method.type") == "Oracle":
-        target = pair.partition("-to-")[2]
-        changes = changes | {"train_dataloader.source.dataset.domain": target}
     file = shipped_configs()[config].resolve()
     arguments: dict[str, Any] = dict(shared, config=file, pair=pair or None, seed=seed)
     arguments["cfg_options"] = changes | dict(cfg_options)

@@ -25,25 +25,29 @@ from mmuda.models.inference import predict_logits
 from mmuda.progress import tracked
 from mmuda.reading.images import write_png
 from mmuda.reading.rasters import open_raster
-from mmuda.storage.guesses import file_digest, mask_digest, record_guesses
+from mmuda.storage.choice import Chosen, chosen_model
+from mmuda.storage.guesses import GuessRecord
 from mmuda.storage.places import OWN_FOLDERS, Paths, places_of
 from mmuda.storage.trained import Trained
 from mmuda.storage.work_folder import make_folder
 from mmuda.suggesting.choosing import Looks, choose, thumbnail
-from mmuda.suggesting.formats import IMAGES, WRITERS, Guesses
+from mmuda.suggesting.formats import BY_STEM, IMAGES, WRITERS, Guesses
 from mmuda.tables import write_csv
 
 _CANDIDATES = {"segmentation": 500, "classification": 2000}
+# A classifier trains on the saved image itself, so it needs a format that keeps any values.
+_SAVED_AS = {"segmentation": ".png", "classification": ".tif"}
 _SHOWN_BY_TOOLS = (".jpg", ".jpeg", ".png", ".bmp")
 
 
 @dataclass(frozen=True)
 class Suggestions:
-    """The images, most useful first, and the folder or file with the guesses to correct."""
+    """The images, most useful first, and the folder or file with the `chosen` model's guesses."""
 
     images: list[Path]
     labels: Path
     task: str
+    chosen: Chosen
 
 
 def suggest(
@@ -58,7 +62,7 @@ def suggest(
     """Copy the `n` target images that are most worth labelling, with the model's guesses.
 
     Args:
-        run: a work folder or a checkpoint of `adapt`.
+        run: a finished work folder of `adapt`, for its chosen model, or a checkpoint.
         out: a new or empty folder.
         format: of a segmentor's guesses: masks, labelme, coco, yolo, cvat or label-studio.
         **moved: `target`, `target_masks` and so on, if they have moved since the run.
@@ -67,7 +71,7 @@ def suggest(
         Fewer than `n` images if the others are labelled, scored, blank or near-duplicates.
 
     Raises:
-        UserError: if `out` holds files, or no image is left to label.
+        UserError: if the run is unfinished, `out` holds files, or no image is left to label.
 
     Examples:
         >>> mmuda.suggest("run", 5, "round1", format="labelme").labels
@@ -78,32 +82,39 @@ def suggest(
         raise UserError(f"--format is {some(WRITERS, 9)}, not {format!r}.")
     if folder.is_dir() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, and may hold your labels. Give another --out.")
+    chosen = chosen_model(Path(run))
     with on_device(device), sharing_features(keep=True):
-        trained = Trained(run, cached=True)
+        trained = Trained(chosen.checkpoint, cached=True)
         trained.relocate(places_of(**moved))
         if trained.task == "classification" and format != "masks":
             raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
         files, probe = _names_of_files(trained), Probe(trained)
-        indices = _chosen(probe, n)
-        make_folder(folder / IMAGES, "--out")
-        guesses, digests = {}, []
-        for index in tracked(indices, "Writing the guesses"):
-            info = probe.data.target.get_data_info(index)
-            piece = _piece_of(info)
+        indices = _most_useful(probe, n)
+        infos = {index: probe.data.target.get_data_info(index) for index in indices}
+        pieces = {index: _piece_of(info) for index, info in infos.items()}
+        copied = {index for index in indices if _is_copied(pieces[index], format)}
+        names = {}
+        for index, piece in pieces.items():
             name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
-            name = _save_image(folder / IMAGES, name, info, trained.task, format)
+            names[index] = name if index in copied else name.with_suffix(_SAVED_AS[trained.task])
+        _refuse_shared_names(names, pieces, trained.task == "segmentation" and format in BY_STEM)
+        make_folder(folder / IMAGES, "--out")
+        guesses, record = {}, GuessRecord(folder, suggested=True)
+        for index in tracked(indices, "Writing the guesses"):
+            name = names[index]
+            _save_image(folder / IMAGES / name, infos[index], index in copied)
             guesses[name] = _guess(probe, index)
-            digests.append(mask_digest(piece, guesses[name]))
     if trained.task == "segmentation":
+        for name, mask in guesses.items():
+            record.add_mask(name, mask)
         about = trained.classes, trained.palette, trained.meta.get("mask_values")
         labels = WRITERS[format](Guesses(folder, guesses, *about))
     else:
         labels = folder / "labels.csv"
         rows = [(Path(IMAGES, i).as_posix(), trained.classes[c]) for i, c in guesses.items()]
         write_csv(labels, ("path", "label"), rows)
-        digests = [file_digest(labels)]
-    record_guesses(folder, digests)
-    return Suggestions([folder / IMAGES / name for name in guesses], labels, trained.task)
+        record.add_list(labels)
+    return Suggestions([folder / IMAGES / name for name in guesses], labels, trained.task, chosen)
 
 
 def _names_of_files(trained: Trained) -> dict[Path, Path]:
@@ -116,7 +127,7 @@ def _names_of_files(trained: Trained) -> dict[Path, Path]:
     return {file: name for name, file in named_files(folders).items()}
 
 
-def _chosen(probe: Probe, count: int) -> list[int]:
+def _most_useful(probe: Probe, count: int) -> list[int]:
     data = probe.data
     candidates = spread(len(data.target), max(_CANDIDATES[probe.trained.task], count))
     labelled, scored = (_infos(own or ()) for own in (data.labelled_target, data.val_regions))
@@ -163,18 +174,34 @@ def _piece_of(info: Mapping[str, Any]) -> Piece:
     )
 
 
-def _save_image(folder: Path, name: Path, info: Mapping[str, Any], task: str, format: str) -> Path:
-    """A copy of the file, or a picture of it where a labelling tool could not show the file."""
-    piece, raster = _piece_of(info), open_raster(info["img_path"])
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    is_shown = name.suffix.lower() in _SHOWN_BY_TOOLS and raster.dtype == np.uint8
-    if piece == Piece(piece.file) and (format == "masks" or (is_shown and raster.turn == 1)):
-        shutil.copyfile(piece.file, folder / name)
-    elif task == "classification":  # This copy is what will train, so it keeps its values.
-        name, stored = name.with_suffix(".tif"), raster.read(info["page"])
+def _is_copied(piece: Piece, format: str) -> bool:
+    """Whether the file itself will do: it is wanted whole, and the labelling tool can show it."""
+    raster = open_raster(piece.file)
+    is_shown = piece.file.suffix.lower() in _SHOWN_BY_TOOLS and raster.dtype == np.uint8
+    return piece == Piece(piece.file) and (format == "masks" or (is_shown and raster.turn == 1))
+
+
+def _refuse_shared_names(
+    names: Mapping[int, Path], pieces: Mapping[int, Piece], by_stem: bool
+) -> None:
+    """Labels find their images by name, so another name for one of them would not help."""
+    first: dict[Path, int] = {}
+    for index, name in names.items():
+        if (other := first.setdefault(name.with_suffix("") if by_stem else name, index)) != index:
+            raise UserError(
+                f"{pieces[other].file} and {pieces[index].file} would share one label, since "
+                "their names differ only in the extension. Rename one."
+            )
+
+
+def _save_image(path: Path, info: Mapping[str, Any], is_copied: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if is_copied:
+        shutil.copyfile(info["img_path"], path)
+    elif path.suffix == ".tif":
+        raster = open_raster(info["img_path"])
         layout: Any = dict(photometric="minisblack", planarconfig="contig")
-        tifffile.imwrite(folder / name, stored.squeeze(), **(layout if raster.bands > 1 else {}))
+        stored = raster.read(info["page"]).squeeze()
+        tifffile.imwrite(path, stored, **(layout if raster.bands > 1 else {}))
     else:
-        name = name.with_suffix(".png")
-        write_png(folder / name, picture_of(info))
-    return name
+        write_png(path, picture_of(info))

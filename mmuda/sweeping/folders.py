@@ -45,9 +45,7 @@ class RunFolder:
         """Move an outdated run out of the way, and say where to. Nothing is ever deleted."""
         if not (self.changes and self.path.exists()):
             return None
-        places = (self.sweep_dir / "outdated" / f"{self.relative}.{number}" for number in count(1))
-        place = next(place for place in places if not place.exists())
-        place.parent.mkdir(parents=True, exist_ok=True)
+        place = free_place_aside(self.sweep_dir, self.relative)
         with locked(self.path):
             pass  # No run is using it. Windows cannot rename a folder while its lock is open.
         return self.path.rename(place)
@@ -57,6 +55,24 @@ class RunFolder:
             format_version=FORMAT_VERSION, fingerprint=self.fingerprint.digests, error=error
         )
         write_json(self.path / _RECORD, content)
+
+
+def holds_runs(sweep_dir: Path) -> bool:
+    return any(sweep_dir.glob(f"*/seed*/{_RECORD}"))
+
+
+def finished_seeds(cell: Path) -> dict[int, dict[str, Any]]:
+    """The results in the folder of one config, pair and setting, whatever their options were."""
+    seeds = (place.name.removeprefix("seed") for place in cell.glob("seed*"))
+    numbers = sorted(int(seed) for seed in seeds if seed.isdecimal())
+    return {seed: results for seed in numbers if (results := _read(cell / f"seed{seed}" / RESULTS))}
+
+
+def free_place_aside(sweep_dir: Path, relative: Path) -> Path:
+    places = (sweep_dir / "outdated" / f"{relative}.{number}" for number in count(1))
+    place = next(place for place in places if not place.exists())
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return place
 
 
 def _read(path: Path) -> dict[str, Any]:

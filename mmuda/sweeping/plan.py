@@ -39,12 +39,20 @@ class Run:
     @property
     def folder(self) -> Path:
         """Within the sweep's folder. The seeds of one cell of the table share its parent."""
-        parts = [self.name] if self.pair in self.name else [self.name, self.pair]
-        if self.setting:
-            words = ",".join(f"{key.rpartition('.')[2]}={v}" for key, v in self.setting.items())
-            digest = hashlib.sha256(repr(self.setting).encode()).hexdigest()[:6]
-            parts.append(f"{words[:80]}-{digest}")
-        return Path(re.sub(r"[^\w.,=-]", "-", "_".join(parts)), f"seed{self.seed}")
+        return cell_folder(self.name, self.pair, self.setting) / f"seed{self.seed}"
+
+    def with_seed(self, seed: int) -> "Run":
+        arguments: dict[str, Any] = self.arguments | {"seed": seed}
+        return Run(resolve_config(**arguments), arguments, self.setting, seed)
+
+
+def cell_folder(name: str, pair: str, setting: Mapping[str, Any]) -> Path:
+    parts = [name] if pair in name else [name, pair]
+    if setting:
+        words = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in setting.items())
+        digest = hashlib.sha256(repr(setting).encode()).hexdigest()[:6]
+        parts.append(f"{words[:80]}-{digest}")
+    return Path(re.sub(r"[^\w.,=-]", "-", "_".join(parts)))
 
 
 def method_types(cfg: Config) -> list[type]:

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -18,14 +18,14 @@ from mmuda.errors import Stopped, UserError
 from mmuda.files import StrPath
 from mmuda.signals import StopRequest
 from mmuda.storage.results import WORK_DIRS
-from mmuda.storage.work_folder import make_folder
 from mmuda.sweeping.fingerprint import Fingerprints
 from mmuda.sweeping.first_stages import shared_first_stages
-from mmuda.sweeping.folders import RunFolder
+from mmuda.sweeping.folders import RunFolder, finished_seeds
 from mmuda.sweeping.plan import Run, plan
-from mmuda.sweeping.selecting import select_runs
+from mmuda.sweeping.selecting import SELECTION, select_runs
 from mmuda.sweeping.summary import Outcome, Row, summarise
-from mmuda.sweeping.table import write_tables
+from mmuda.sweeping.table import TABLE_FILES, write_tables
+from mmuda.sweeping.table_files import TableFiles
 
 # With some versions of torch, a compiled dependency prints this as Python exits.
 _LEAK_REPORT = re.compile(r"^nanobind: leaked.*?refleaks\.html$", re.DOTALL | re.MULTILINE)
@@ -60,7 +60,8 @@ def sweep(
     Args:
         configs: config files, or names of those that come with mmuda.
         seeds: each is run for every combination.
-        work_dir: gets the runs, `table.md` and `table.csv`. Finished runs are not repeated.
+        work_dir: gets the runs, `table.md` and `table.csv`. Finished runs are not repeated,
+            and the table keeps the rows of earlier sweeps.
         pairs: domains as in "dslr-to-amazon", or `["all"]`; by default each config's own.
         grid: for each dotted key of the config, the values to try.
         shard: with (i, n), only every n-th run from the i-th is run here.
@@ -72,7 +73,7 @@ def sweep(
         **train_options: `data_root`, `iters` and the other options of `mmuda.train`.
 
     Returns:
-        The table's `rows` and `markdown`, the `failures`, and any `selected` runs.
+        This sweep's `rows`, the whole table's `markdown`, the `failures`, and any `selected` runs.
 
     Raises:
         UserError: for a mistake in an option. A run that fails is reported, and the others go on.
@@ -87,13 +88,16 @@ def sweep(
     if not (configs and seeds):
         raise UserError("A sweep needs at least one config and one seed.")
     runs = plan(configs, seeds, pairs, grid or {}, oracle_best, cfg_options or {}, **train_options)
-    sweep_dir = Path(work_dir)
-    outcomes, failures = run_all(runs, sweep_dir, shard, table_only, device)
+    files, score = TableFiles(Path(work_dir)), None if select == "last" else select
+    files.claim([*TABLE_FILES, SELECTION] if score else TABLE_FILES)
+    outcomes, failures = run_all(runs, files.folder, shard, table_only, device)
     rows = summarise(outcomes)
-    table = write_tables(sweep_dir, rows, oracle_best)
-    finished = [outcome.run for outcome in outcomes if outcome.results]
+    table = write_tables(files, rows, oracle_best)
+    finished = [
+        outcome.run for outcome in outcomes if outcome.results and outcome.run.seed in seeds
+    ]
     with on_device(device):
-        selected = select_runs(sweep_dir, finished, select) if select and select != "last" else {}
+        selected = select_runs(files, finished, score) if score else {}
     return SweepOutcome(rows, table, failures, selected)
 
 
@@ -104,11 +108,13 @@ def run_all(
     table_only: bool,
     device: str | None,
 ) -> tuple[list[Outcome], dict[Path, str]]:
-    """Bring this shard's runs up to date. Returns every run's outcome, and what failed here."""
+    """Bring this shard's runs up to date. Returns every run's outcome, and what failed here.
+
+    Other seeds of these runs have outcomes too, if they have finished and are up to date.
+    """
     index, shards = shard
     if shards < 1 or not 0 <= index <= shards:
         raise UserError(f"--shard i/n needs n from 1 and i from 0 to n, not {index}/{shards}.")
-    make_folder(sweep_dir, "--work-dir")
     fingerprints, folders, unreadable = Fingerprints(), {}, {}
     for run in runs:
         try:
@@ -136,7 +142,18 @@ def run_all(
         else Outcome(run, None, failed=True)
         for run in runs
     ]
-    return outcomes, failures
+    readable = [run for run in runs if run.folder in folders]
+    return [*outcomes, *_other_seeds(readable, sweep_dir, fingerprints)], failures
+
+
+def _other_seeds(
+    runs: Sequence[Run], sweep_dir: Path, fingerprints: Fingerprints
+) -> Iterator[Outcome]:
+    seeds = {run.seed for run in runs}
+    for cell, run in {run.folder.parent: run for run in runs}.items():
+        for other in map(run.with_seed, sorted(finished_seeds(sweep_dir / cell).keys() - seeds)):
+            if results := RunFolder(sweep_dir, other.folder, fingerprints.of(other.cfg)).results:
+                yield Outcome(other, results)
 
 
 def _bring_up_to_date(
