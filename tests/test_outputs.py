@@ -226,12 +226,15 @@ def test_every_command_takes_the_chosen_model_and_says_so(adapted, capsys):
     assert by_path.chosen.model is None and not finds_squares("out/masks")
 
 
-def test_onnx_is_of_the_chosen_model_and_spares_a_users_file(adapted):
+def test_onnx_is_of_the_chosen_model_and_spares_a_users_file(adapted, monkeypatch):
     copy_of(adapted, "source_only")
     Path("mine.onnx").write_text("my own")
     assert main(["export", "run", "--out", "mine.onnx"]) == 2
     assert Path("mine.onnx").read_text() == "my own"
     assert mmuda.export("run", "model.onnx")["chosen"].model == "source_only"
+    Path(".mmuda-exports").unlink()
+    monkeypatch.setattr("mmuda.__version__", "99")
+    assert not main(["export", "run", "--out", "model.onnx"])
     image = np.asarray(Image.open(adapted / "target/0.png"))
     labels, _ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
     assert np.array_equal(labels[0], image[..., 0] > 100)

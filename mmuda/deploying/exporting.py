@@ -1,6 +1,5 @@
 """`mmuda export`."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -57,37 +56,40 @@ def export(
         raise UserError(f"--out {out} is a folder. Give the name of a file, such as model.onnx.")
     chosen, outcome = chosen_model(Path(run)), dict[str, Any]()
     files = [out / "config.py", out / "model.pth"] if format == "mmseg" else [out]
+    origin, names = _origin(Path(run), chosen.checkpoint), [file.name for file in files]
+    folder = OutputFolder(files[0].parent, record=EXPORTS)
+    # A file with no record may be this very export, which shows only once it is made again.
+    for name in filter(folder.recorded, names):
+        folder.require_replaceable(name, origin)
     with explaining_full_disk(out):
         if format == "state_dict":
-            with _writing(files, Path(run), chosen.checkpoint) as (scratch,):
+            make_folder(out.parent, "--out")
+            with folder.writing(out.name, origin) as scratch:
                 outcome = write_state_dict(chosen.checkpoint, scratch, out.suffix)
         elif format == "mmseg":
             from mmuda.deploying.to_mmseg import stock_model
 
             config, weights = stock_model(Trained(chosen.checkpoint, "cpu"))
-            with _writing(files, Path(run), chosen.checkpoint) as scratches:
-                scratches[0].write_text(config, encoding="utf-8")
-                save_plain(scratches[1], weights)
+            make_folder(out, "--out")
+            with folder.writing_all(names, origin) as (config_file, weights_file):
+                config_file.write_text(config, encoding="utf-8")
+                save_plain(weights_file, weights)
         else:
-            from mmuda.deploying.to_onnx import write_onnx
+            from mmuda.deploying.to_onnx import has_same_graph, write_onnx
 
-            trained, folder = Trained(chosen.checkpoint, "cpu"), Path(images) if images else None
-            with _writing(files, Path(run), chosen.checkpoint) as (scratch,):
-                outcome = write_onnx(trained, scratch, size and (size[1], size[0]), folder, int8)
+            trained, samples = Trained(chosen.checkpoint, "cpu"), Path(images) if images else None
+            make_folder(out.parent, "--out")
+            with folder.writing(out.name, origin) as scratch:
+                outcome = write_onnx(trained, scratch, size and (size[1], size[0]), samples, int8)
+                if not folder.recorded(out.name) and has_same_graph(out, scratch):
+                    folder.note(out.name, origin, sha256(out))
     megabytes = sum(file.stat().st_size for file in files) / 1e6
     return {"files": files, **outcome, "megabytes": megabytes, "chosen": chosen}
 
 
-def _writing(files: list[Path], run: Path, checkpoint: Path) -> AbstractContextManager[list[Path]]:
-    """Scratch files that become `files` if all goes well, and if that loses nothing.
+def _origin(run: Path, checkpoint: Path) -> Origin:
+    """A run is known by its own weights, and not by its path.
 
-    A run is known by its last weights, and not by its path: it stays the same when it moves or
-    chooses again, and a new run in its folder is another.
+    So it stays the same when it moves or chooses again, and a new run in its folder is another.
     """
-    origin = Origin(sha256(checkpoint_of(run)) if run.is_dir() else "", sha256(checkpoint))
-    make_folder(files[0].parent, "--out")
-    folder, names = OutputFolder(files[0].parent, record=EXPORTS), [file.name for file in files]
-    # A file with no record may be this very export, which shows only once it is made again.
-    for name in filter(folder.recorded, names):
-        folder.require_replaceable(name, origin)
-    return folder.writing_all(names, origin)
+    return Origin(sha256(checkpoint_of(run)) if run.is_dir() else "", sha256(checkpoint))

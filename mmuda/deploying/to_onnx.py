@@ -4,11 +4,13 @@ import io
 import json
 import logging
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
+from google.protobuf.message import DecodeError
 from torch import Tensor
 
 import mmuda
@@ -48,6 +50,15 @@ def write_onnx(
     if int8:
         outcome |= quantise(path, trained, images, size)
     return outcome | {"milliseconds": time_onnx(path, onnx_inputs(trained, samples, size))}
+
+
+def has_same_graph(earlier: Path, path: Path) -> bool:
+    """Whether `earlier` is this export too, though another version of mmuda may have written it."""
+    with suppress(OSError, DecodeError):
+        old, new = (onnx.load_from_string(file.read_bytes()) for file in (earlier, path))
+        keys = [{entry.key for entry in model.metadata_props} for model in (old, new)]
+        return bool(old.graph == new.graph and keys[0] <= keys[1])
+    return False
 
 
 def to_onnx_model(graph: Graph, size: tuple[int, int] | None) -> onnx.ModelProto:
