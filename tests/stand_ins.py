@@ -86,10 +86,16 @@ def dark_zurich(root):
 
 
 def camvid(root):
-    for split in ("day/train", "dusk/train", "dusk/val"):
+    for split in ("day/train", "day/val", "dusk/train", "dusk/val"):
         for name in ("a", "b"):
             photo(root / f"camvid/{split}/images/{name}.jpg")
             save(root / f"camvid/{split}/labels/{name}.png", encode(train_ids(11), range(11), 11))
+
+
+def idda(root):
+    for name in ("a", "b"):
+        photo(root / f"simulator/idda/train/images/{name}.jpg")
+        save(root / f"simulator/idda/train/labels/{name}.png", train_ids(11))
 
 
 def class_folders(folder, names, ending="jpg"):
@@ -157,7 +163,7 @@ def digits(root):
 
 
 def write_all(root):
-    for write in (gta5, synthia, cityscapes, acdc, dark_zurich, camvid):
+    for write in (gta5, synthia, cityscapes, acdc, dark_zurich, camvid, idda):
         write(root)
     for write in (office, visda, imageclef, domainnet, digits):
         write(root)

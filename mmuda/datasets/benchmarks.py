@@ -116,6 +116,18 @@ class CamVid(_DomainFolders):
 
 
 @DATASETS.register_module()
+class IDDA(_DomainFolders):
+    """Frames of the CARLA simulator in CamVid's 11 classes. Its void is 255."""
+
+    METAINFO = metainfo(label_sets.CAMVID)
+    FOLDER = "simulator"
+    MASKS = label_sets.class_ids(len(label_sets.CAMVID))
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__("idda", **kwargs)
+
+
+@DATASETS.register_module()
 class DemoStreets(_DomainFolders):
     """What `mmuda.datasets.demo_scenes` draws: the domains `clear` and `hazy`."""
 
