@@ -54,6 +54,7 @@ setup(
             "ruff",
             "mypy",
             "types-PyYAML",
+            "types-protobuf",
             "mlflow-skinny",
             "alembic",
             "wandb",
