@@ -82,7 +82,10 @@ class Steps:
             options = {"default_hooks.checkpoint.interval": 1}
             places: dict[str, Any] = dict(data_root=self.folder, work_dir=self.folder / name)
             mmuda.train(_CONFIG, iters=3, device=device, cfg_options=options, **places)
-        return self._against_reference("device")
+        ours, cpus = (_update(self.folder / run) for run in ("device", "reference"))
+        distance = float((ours - cpus).norm() / cpus.norm())
+        finding = f"BCDM's update differs from the CPU's by {distance:.2%}."
+        return Outcome(finding, distance <= _MOST_DISTANCE)
 
     def two_ranks(self) -> Outcome:
         if self.device == "mps" or (self.device != "cpu" and torch.cuda.device_count() < 2):
@@ -116,7 +119,7 @@ class Steps:
         for name, device in (("predicted", self.device), ("predicted on the CPU", "cpu")):
             mmuda.predict(self.run, self.target, self.folder / name, device=device)
             files = sorted((self.folder / name / "masks").glob("*.png"))
-            masks.append(np.stack([Image.open(file) for file in files]))
+            masks.append(np.stack([np.asarray(Image.open(file)) for file in files]))
         share = float(np.mean(masks[0] == masks[1]))
         return Outcome(f"{share:.2%} of the pixels are the CPU's.", share >= _LEAST_AGREEMENT)
 
@@ -138,12 +141,6 @@ class Steps:
     def export(self) -> Outcome:
         share = mmuda.export(self.run, self.folder / "model.onnx")["agreement"]
         return Outcome(f"{share:.2%} of the pixels are PyTorch's.", share >= _LEAST_AGREEMENT)
-
-    def _against_reference(self, name: str) -> Outcome:
-        ours, cpus = (_update(self.folder / run) for run in (name, "reference"))
-        distance = float((ours - cpus).norm() / cpus.norm())
-        finding = f"BCDM's update differs from the CPU's by {distance:.2%}."
-        return Outcome(finding, distance <= _MOST_DISTANCE)
 
 
 def _update(run: Path) -> torch.Tensor:
