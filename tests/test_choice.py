@@ -10,7 +10,7 @@ import pytest
 import runs
 import torch
 from stand_ins import save
-from test_default import fields
+from test_default import blobs, fields
 from test_distilling import NARROW
 from test_own_models import trained_on_blobs
 
@@ -129,6 +129,9 @@ def test_an_unfinished_adapt_is_refused_with_the_command_that_resumes_it(lost):
     assert resuming_command("run") == ["adapt", "--out", "run", "--resume"]
     assert main(["distill", "run", *STUDENT]) == main(["report", "run"]) == 2
     assert chosen_model(ADAPTED).checkpoint == ADAPTED and not Path("small").exists()
+    Path("run/taught").mkdir()
+    assert not main(resuming_command("run"))
+    assert chosen_model(Path("run")).checkpoint == BASELINE
 
 
 def test_the_command_that_is_given_resumes_a_train(root):
@@ -181,3 +184,26 @@ def test_a_busy_folder_is_refused_before_anything_is_written():
         with pytest.raises(UserError, match="is in use by process"):
             mmuda.distill("run", "small")
         assert set(Path("small").iterdir()) == before
+
+
+def test_a_run_and_its_student_are_judged_when_the_source_is_gone(capsys):
+    data = fields(bright_target=True)
+    val = data.pop("val"), data.pop("val_masks")
+    before = mmuda.adapt(out="own", model=trained_on_blobs(), iters=1, **data)["verdict"]
+    for folder in ("source", "source masks"):
+        shutil.rmtree(folder)
+    assert not main(["distill", "own", *STUDENT])
+    student = read_results(Path("small"))
+    assert student["metrics"] is None and student["teacher"]["agreement"] < 30
+    assert student["verdict"]["status"] == "warning"
+    assert "To ship it" not in capsys.readouterr().out
+
+    verdict = mmuda.judge("own", *val)["verdict"]
+    assert verdict["gain"]["adapted"] > 80 and verdict["source_is_gone"]
+    assert verdict["source_score"] == before["source_score"] > 80
+    assert mmuda.judge("small", *val)["verdict"]["status"] == "unusable"
+    save(Path("leaked/0.png"), blobs(0, True)[0])
+    save(Path("leaked masks/0.png"), blobs(0, True)[1])
+    with pytest.raises(UserError, match="source"):
+        mmuda.judge("small", "leaked", "leaked masks")
+    assert "source data cannot be read" in mmuda.report("own").read_text("utf-8")

@@ -22,6 +22,7 @@ from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
 from mmuda.storage.choice import chosen_model
 from mmuda.storage.places import Paths, places_of
+from mmuda.storage.record import inherit_record
 from mmuda.storage.results import RESULTS, TAUGHT, holds_training_run, read_results, results_of
 from mmuda.storage.trained import Trained
 from mmuda.storage.verdicts import shortfall
@@ -73,11 +74,13 @@ def distill(
         digest, labels = checkpoint_digest(chosen.checkpoint), out.resolve() / TAUGHT
         cfg = student_config(teacher.trained, backbone, labels)
         cfg[_DIGEST] = digest
-        if holds_training_run(out):
+        if is_started := holds_training_run(out):
             if not resume:
                 raise UserError(f"{out} already holds a run. Give another --out, or add --resume.")
             cfg = _resumed_config(out, cfg)
         resolve_config(cfg, **train_options)  # It refuses wrong options before the slow part.
+        if not is_started:
+            inherit_record(chosen.checkpoint.parent, out)
         label_the_target(teacher, digest, cfg, labels)
         cfg.progress_bars = True
         results = engine.train(cfg, work_dir=out, resume=resume, track=track, **train_options)

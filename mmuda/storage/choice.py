@@ -67,8 +67,10 @@ def require_finished(run: Path) -> None:
 
     A folder that holds no run at all is left to `checkpoint_of`.
     """
-    command, results, checkpoints = _command_of(run), read_results(run), checkpoints_in(run)
-    if "chosen" in results or (command == "train" and (results or not checkpoints)):
+    if "chosen" in (results := read_results(run)):
+        return
+    command, checkpoints = _command_of(run), checkpoints_in(run)
+    if command == "train" and (results or not checkpoints):
         return
     if not checkpoints:
         raise UserError(
@@ -83,9 +85,15 @@ def require_finished(run: Path) -> None:
 
 
 def _command_of(run: Path) -> str:
-    if (run / TAUGHT).is_dir():
+    """A `distill` that stopped early may have left its labels in another command's folder."""
+    if (run / TAUGHT).is_dir() and (_teacher_of(run) or not checkpoints_in(run)):
         return "distill"
     return "adapt" if (run / "plan.json").is_file() or (run / BASELINE).is_dir() else "train"
+
+
+def _teacher_of(run: Path) -> str:
+    last = checkpoints_in(run)[-1:]
+    return read_checkpoint(last[0])["meta"]["config"].get("teacher", "") if last else ""
 
 
 def _resuming(run: Path) -> list[str]:
@@ -95,7 +103,6 @@ def _resuming(run: Path) -> list[str]:
     if command == "adapt":
         return [command, "--out", str(run)]
     if command == "distill":
-        teacher = read_checkpoint(checkpoints_in(run)[-1])["meta"]["config"]["teacher"]
-        return [command, teacher, "--out", str(run)]
+        return [command, _teacher_of(run), "--out", str(run)]
     config = min(run.glob("*.py"), default="CONFIG")  # The run saves it with its options applied.
     return [command, str(config), "--work-dir", str(run)]
