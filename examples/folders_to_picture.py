@@ -22,9 +22,9 @@ parser.add_argument("--pretrained", help="`none` needs no download, and learns f
 def main() -> None:
     options = vars(parser.parse_args())
     run, target = options["out"], options["target"]
-    mmuda.adapt(**options, resume=True)
+    results = mmuda.adapt(**options, resume=True)
 
-    before, after = mmuda.load(run / "source_only"), mmuda.load(run)
+    before, after = mmuda.load(run / "source_only"), mmuda.load(run / results["checkpoint"])
     images = [target / name for name in list_files(target, ALL_IMAGE_ENDINGS)[:4]]
     picture = Image.new("RGB", (256 * len(images), 512))
     for column, image in enumerate(images):

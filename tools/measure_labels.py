@@ -18,6 +18,7 @@ from measure_shifts import run
 import mmuda
 from mmuda.files import ALL_IMAGE_ENDINGS, list_files
 from mmuda.process import tune_process
+from mmuda.storage.results import checkpoint_of
 from mmuda.tables import markdown_table
 
 Curves = dict[str, dict[int, float]]
@@ -44,14 +45,15 @@ def curves_of(shift: str, options: argparse.Namespace) -> Curves:
 
     def one_round(title: str, names: Sequence[Path]) -> float:
         masks = corrected(train, names, folder / title) / "labels"
-        return score(folder / title / "run", from_run=first, target_masks=masks, baseline=False)
+        return score(folder / title / "run", from_run=adapted, target_masks=masks, baseline=False)
 
     curves: Curves = {"suggested": {0: score(first)}, "random": {}, "alone": {}}
+    adapted = checkpoint_of(first)  # The folder would give the model that the labels chose.
     everything = list_files(train / "images", ALL_IMAGE_ENDINGS)
     for count in [count for count in options.counts if count < len(everything)]:
         suggested = folder / f"suggested{count}"
         if not suggested.is_dir():
-            mmuda.suggest(first, count, suggested)
+            mmuda.suggest(adapted, count, suggested)
         names = list_files(suggested / "images", ALL_IMAGE_ENDINGS)
         curves["suggested"][count] = one_round(suggested.name, names)
         draws = [random.Random(draw).sample(everything, count) for draw in range(options.draws)]

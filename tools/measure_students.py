@@ -16,6 +16,7 @@ import mmuda
 from mmuda.deploying.onnx_check import onnx_labels, open_onnx
 from mmuda.process import tune_process
 from mmuda.reading.images import read_image
+from mmuda.storage.results import checkpoint_of
 from mmuda.tables import markdown_table
 
 
@@ -23,7 +24,7 @@ def exported(folder: Path, name: str, **options: Any) -> dict[str, Any]:
     """What `export` said of `<name>.onnx`."""
     record = folder / f"{name}.json"
     if not record.is_file():
-        outcome = mmuda.export(folder, record.with_suffix(".onnx"), **options)
+        outcome = mmuda.export(checkpoint_of(folder), record.with_suffix(".onnx"), **options)
         record.write_text(json.dumps(outcome, default=str))
     return json.loads(record.read_bytes())
 
@@ -51,7 +52,8 @@ def main() -> None:
         teacher = options.work_dir / name / "seed0" / f"{source}-to-{target}"
         student = teacher.with_name(f"{teacher.name}-student")
         results = [run(options.root / name, source, target, teacher)]
-        results.append(mmuda.distill(teacher, student, resume=True))
+        # The folder would give the model that the labels chose.
+        results.append(mmuda.distill(checkpoint_of(teacher), student, resume=True))
         scores = [own["metrics"][own["headline"]] for own in results]
         files = [exported(teacher, "float"), exported(student, "float")]
         files.append(exported(student, "int8", int8=True))
