@@ -116,9 +116,15 @@ def test_a_table_keeps_the_cells_of_earlier_commands(root, monkeypatch):
     expected["Source-only", "usps"] = 21
     assert scores("source_only", seed=2, iters=20) == expected
     assert scores("source_only", table_only=True) == expected
+    assert not Path("work_dirs/tables/outdated").exists()
+    earlier = Path("work_dirs/tables/alda-4.csv").read_bytes()
     expected["Source-only", "usps"] = 44
     assert scores("source_only", seed=4, iters=40) == expected, "a mean never mixes schedules"
+    assert Path("work_dirs/tables/outdated/alda-4.csv.1").read_bytes() == earlier
     assert scores("dann", table_only=True) == expected
+    for results in list(Path("work_dirs/tables").glob("*/seed*/results.json")):
+        results.unlink()
+    assert scores("dann", table_only=True) == expected, "a cell outlives its runs"
 
     Path("work_dirs/tables/alda-4.tex").write_text("edited for a paper")
     with pytest.raises(mmuda.UserError, match=r"alda-4\.tex was changed"):

@@ -9,7 +9,7 @@ from mmuda.devices import get_device, on_device, require_device
 from mmuda.engine.launch import require_one_process
 from mmuda.errors import UserError
 from mmuda.files import StrPath
-from mmuda.reproducing.earlier import finished_results
+from mmuda.reproducing.earlier import results_to_show
 from mmuda.reproducing.launching import run_on_devices, submit
 from mmuda.reproducing.layouts import files_of, write_table
 from mmuda.reproducing.preparing import estimate_hours, require_data
@@ -96,7 +96,7 @@ def reproduce(
     for path in (folder / outcome.run.folder for outcome in outcomes if outcome.failed):
         failures.setdefault(path, f"See {path / 'output.log'}.")
     with files.locked():
-        text = write_table(planned, finished_results(planned, outcomes, folder), files)
+        text = write_table(planned, results_to_show(planned, outcomes, files), files)
     return Reproduced(f"{text}\nThe table is in {folder / table}.md, .csv and .tex.", failures)
 
 
