@@ -12,8 +12,7 @@ from mmuda.errors import UserError
 
 if TYPE_CHECKING:
     from mmuda import demo
-    from mmuda.adapting import adapt, check, distill, judge
-    from mmuda.analysis.reporting import report
+    from mmuda.adapting import adapt, check, distill, judge, report
     from mmuda.deploying import export, load, predict
     from mmuda.engine import fetch, test, train
     from mmuda.evaluation.folders import score
@@ -43,8 +42,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "adapting": ("adapt", "check", "distill", "judge"),
-    "analysis.reporting": ("report",),
+    "adapting": ("adapt", "check", "distill", "judge", "report"),
     "deploying": ("export", "load", "predict"),
     "engine": ("fetch", "test", "train"),
     "evaluation.folders": ("score",),

@@ -10,6 +10,7 @@ from typing import Any
 _MOVES = [
     ("datasets", "reading", "classes_file coco images list_files locating"),
     ("datasets", "reading", "mask_sets masks pairing palettes"),
+    ("analysis", "adapting", "reporting"),
     ("engine", "storage", "checkpoints work_folder"),
     ("deploying", "storage", "trained"),
     ("methods", "methods.interface", "base batch network output shadow tally teacher thresholds"),

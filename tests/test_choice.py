@@ -126,6 +126,7 @@ def test_an_unfinished_adapt_is_refused_with_the_command_that_resumes_it(lost):
     drop("run", "verdict", "chosen")
     if lost:
         Path("run", lost).unlink()
+        shutil.copy(BASELINE, "run/untouched.pth")  # It stays until the baseline has results.
     assert resuming_command("run") == ["adapt", "--out", "run", "--resume"]
     assert main(["distill", "run", *STUDENT]) == main(["report", "run"]) == 2
     assert chosen_model(ADAPTED).checkpoint == ADAPTED and not Path("small").exists()
@@ -201,7 +202,9 @@ def test_a_run_and_its_student_are_judged_when_the_source_is_gone(capsys):
     verdict = mmuda.judge("own", *val)["verdict"]
     assert verdict["gain"]["adapted"] > 80 and verdict["source_is_gone"]
     assert verdict["source_score"] == before["source_score"] > 80
-    assert mmuda.judge("small", *val)["verdict"]["status"] == "unusable"
+    judged = mmuda.judge("small", *val)
+    assert judged["metrics"]["foreground_IoU"] < 30 and judged["verdict"]["status"] == "warning"
+    assert "Do not ship this student" in capsys.readouterr().out
     save(Path("leaked/0.png"), blobs(0, True)[0])
     save(Path("leaked masks/0.png"), blobs(0, True)[1])
     with pytest.raises(UserError, match="source"):

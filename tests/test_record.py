@@ -217,6 +217,7 @@ def test_resuming_names_each_change_and_scores_new_labels(data, monkeypatch):
     assert "--checkpoint was a file with the digest" in refusal(checkpoint="other.pt")
     assert "--range was not given, and is 0 100" in refusal(value_range=(0, 100))
     assert "--nodata was not given, and is 0" in refusal(nodata=0)
+    assert "iters" in refusal(iters=3) and "seed" in refusal(seed=1)
     Path("swapped.txt").write_text("blob\nbackground")
     assert "has the classes blob, background" in refusal(classes="swapped.txt")
     target = Path("target").resolve()
@@ -295,6 +296,36 @@ def test_judge_needs_no_source_and_still_knows_what_trained(data, has_record):
     with pytest.raises(UserError, match=r"labelled\.png is also a labelled") as refused:
         mmuda.judge("run", "val", "val masks")
     assert ("source.jpg is also in the source" in str(refused.value)) == has_record
+
+
+def test_a_student_and_a_report_check_labels_that_came_after_the_run(data):
+    (
+        shutil.copy("target/2.png", "val/copy.png"),
+        shutil.copy("val masks/0.png", "val masks/copy.png"),
+    )
+    mmuda.adapt(out="run", **MODEL, **without_source(data))
+    guessed = dict(val="round/images", val_masks=mmuda.suggest("run", 1, "round").labels)
+    student = dict(iters=1, batch_size=2, pretrained="none")
+    with pytest.raises(UserError, match="came back untouched"):
+        mmuda.distill("run", "small", moved=guessed, **student)
+    with pytest.raises(UserError, match="came back untouched"):
+        mmuda.report("run", **guessed)
+    save(Path("labels/2.png"), np.tri(64))
+    with pytest.raises(UserError, match=r"copy\.png is also a labelled"):
+        mmuda.distill("run", "small", **student)
+
+    Path("labels/2.png").rename("labels/3.png"), Path("labels/0.png").unlink()
+    mmuda.distill("run", "small", **student)
+    roles = {Path(s.path).name: s.role for s in read_record(Path("small")).labelled}
+    assert roles == {"0.png": "earlier", "1.png": "labelled_target", "3.png": "labelled_target"}
+    Path("labels").rename("moved")
+    assert mmuda.distill("run", "small", resume=True, moved=dict(target_masks="moved"))["metrics"]
+    save(Path("moved/3.png"), np.eye(64))
+    with pytest.raises(UserError, match=r"labels of these have changed: .*3\.png"):
+        mmuda.distill("run", "small", resume=True)
+    score(Image.open("target/3.png"), "late.png")
+    with pytest.raises(UserError, match=r"late\.png is also a labelled"):
+        mmuda.report("small", val="val", val_masks="val masks")
 
 
 def test_a_run_with_no_record_refuses_to_resume_on_changed_masks(data):

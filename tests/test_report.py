@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import runs
 
+from mmuda.adapting import report
 from mmuda.analysis.figures import proxy_a_distance
-from mmuda.analysis.reporting import report
 from mmuda.cli import main
 from mmuda.datasets.benchmarks import DemoStreets
 from mmuda.errors import UserError

@@ -6,6 +6,7 @@ with uncollected():
     from mmuda.adapting.checking import check
     from mmuda.adapting.distilling import distill
     from mmuda.adapting.judging import judge
+    from mmuda.adapting.reporting import report
     from mmuda.adapting.running import adapt
 
-__all__ = ["adapt", "check", "distill", "judge"]
+__all__ = ["adapt", "check", "distill", "judge", "report"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmuda import assessing
-from mmuda.analysis.reporting import REPORT, write_report
+from mmuda.analysis.report_page import REPORT, write_report
 from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import metrics_of
 from mmuda.files import write_json

@@ -8,8 +8,10 @@ from mmengine import Config
 
 from mmuda import engine
 from mmuda.adapting.concluding import conclude
-from mmuda.adapting.resuming import stored_config
+from mmuda.adapting.resuming import config_on_same_data, stored_run
+from mmuda.adapting.stored_run import StoredRun
 from mmuda.adapting.students import TEACHER, student_config
+from mmuda.adapting.target_labels import ROLE
 from mmuda.adapting.teaching import agreement, checkpoint_digest, label_the_target, teacher_of
 from mmuda.assessing.probe import Probe
 from mmuda.assessing.selecting import metrics_of
@@ -21,8 +23,8 @@ from mmuda.errors import UserError
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
 from mmuda.storage.choice import chosen_model
-from mmuda.storage.places import Paths, places_of
-from mmuda.storage.record import inherit_record
+from mmuda.storage.places import Paths, Places, places_of
+from mmuda.storage.record import RECORD, inherit_record
 from mmuda.storage.results import RESULTS, TAUGHT, holds_training_run, read_results, results_of
 from mmuda.storage.trained import Trained
 from mmuda.storage.verdicts import shortfall
@@ -39,6 +41,7 @@ def distill(
     resume: bool = False,
     device: str | None = None,
     moved: Mapping[str, Paths] | None = None,
+    trust_guesses: bool = False,
     track: str | None = None,
     **train_options: Any,
 ) -> dict[str, Any]:
@@ -50,6 +53,7 @@ def distill(
         backbone: "r18" or "mobilenetv3". By default a segmentor gets the first, and a classifier
             the second.
         moved: the `target`, `val` and other folders of `adapt`, if they have moved.
+        trust_guesses: accept labels that are a model's untouched guesses.
         **train_options: `iters`, `seed` and the other options of `mmuda.train`.
 
     Returns:
@@ -57,8 +61,8 @@ def distill(
         and the student's `agreement` with it.
 
     Raises:
-        UserError: if the run is unfinished or its data cannot be read, or if `out` is in use or
-            holds another run.
+        UserError: if the run is unfinished or its data cannot be read, if a label would both
+            train and score the student, or if `out` is in use or holds another run.
 
     Examples:
         >>> mmuda.distill("run", "small")
@@ -77,10 +81,10 @@ def distill(
         if is_started := holds_training_run(out):
             if not resume:
                 raise UserError(f"{out} already holds a run. Give another --out, or add --resume.")
-            cfg = _resumed_config(out, cfg)
+            cfg = _resumed_config(out, cfg, places, trust_guesses)
         resolve_config(cfg, **train_options)  # It refuses wrong options before the slow part.
         if not is_started:
-            inherit_record(chosen.checkpoint.parent, out)
+            _check_and_record(teacher.trained, places, out, trust_guesses)
         label_the_target(teacher, digest, cfg, labels)
         cfg.progress_bars = True
         results = engine.train(cfg, work_dir=out, resume=resume, track=track, **train_options)
@@ -96,9 +100,21 @@ def distill(
         return conclude([student], rescore=False)
 
 
-def _resumed_config(out: Path, planned: Config) -> Config:
-    """The config of the student in `out`, if it has the teacher that `planned` has."""
-    cfg = stored_config(out)
+def _check_and_record(teacher: Trained, places: Places, out: Path, trust_guesses: bool) -> None:
+    """The folders of labels may have changed since they trained and scored the teacher."""
+    run = StoredRun.of(teacher.path, teacher.meta).at(places)
+    if not run.has_own_folders:
+        (out / RECORD).unlink(missing_ok=True)
+        return
+    findings = run.check((ROLE, "val"), run.record.labelled, trust_guesses)
+    findings.refuse_problems()
+    inherit_record(run.record, out, findings.samples_of(ROLE))
+
+
+def _resumed_config(out: Path, planned: Config, places: Places, trust_guesses: bool) -> Config:
+    """The config of the student in `out`, if it has the labels and teacher that it began with."""
+    student = stored_run(out)
+    cfg = student.config
     if TEACHER not in cfg:
         raise UserError(f"{out} already holds a run that is no student. Give another --out.")
     key = _DIGEST if _DIGEST in cfg else TEACHER
@@ -117,7 +133,9 @@ def _resumed_config(out: Path, planned: Config) -> Config:
             f"{out} was started as {folder.parent}, and reads its teacher's labels there. Move it "
             "back to resume it, or give another --out."
         )
-    return cfg
+    if not student.has_own_folders:
+        return cfg
+    return config_on_same_data(student, places, [ROLE], trust_guesses)
 
 
 def _teachers_metrics(teacher: Probe, student: Probe, is_rescored: bool) -> dict[str, Any] | None:

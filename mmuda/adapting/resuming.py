@@ -13,20 +13,21 @@ from mmuda.adapting.profile import PROFILE
 from mmuda.adapting.request import Request, is_given
 from mmuda.adapting.rounds import ROUND, EarlierRun, require_same_choices
 from mmuda.adapting.stored_run import TRAINING_ROLES, StoredRun
+from mmuda.adapting.students import TEACHER
 from mmuda.adapting.target_labels import ROLE
 from mmuda.engine.resume import latest_whole_checkpoint
 from mmuda.errors import UserError, some
 from mmuda.files import ALL_IMAGE_ENDINGS, list_images
-from mmuda.storage.places import label_places, places_of, record_places
+from mmuda.storage.places import Places, label_places, places_of, record_places
 from mmuda.storage.record import Sample, read_record
 from mmuda.storage.results import BASELINE
 
 
 def stored_config(run: Path) -> Config:
-    return _stored_run(run).config
+    return stored_run(run).config
 
 
-def _stored_run(run: Path) -> StoredRun:
+def stored_run(run: Path) -> StoredRun:
     """As its last whole checkpoint has it."""
     found = latest_whole_checkpoint(run)
     if not (found and found[1]["meta"]):
@@ -40,21 +41,28 @@ def resumed_config(request: Request) -> Config:
     An option that is left out stays as it was.
     """
     request.model.admit()
-    before, record = _stored_run(request.out), read_record(request.out)
+    before, record = stored_run(request.out), read_record(request.out)
     require_same_choices(before, request.choices)
     _require_same_options(request, record.options if record else before.options_in_config)
     places = _new_places(request, before)
-    run = before.at(places)
-    findings = run.check((*TRAINING_ROLES, "val"), run.record.labelled, request.trust_guesses)
-    for role in (role for role in TRAINING_ROLES if role in findings.profile.domains):
+    return config_on_same_data(before, places, TRAINING_ROLES, request.trust_guesses)
+
+
+def config_on_same_data(
+    before: StoredRun, places: Places, roles: Sequence[str], trust_guesses: bool
+) -> Config:
+    """Refuse any change in the images and labels of `roles`, and record the new `places`."""
+    run, record = before.at(places), read_record(before.folder)
+    findings = run.check((*roles, "val"), run.record.labelled, trust_guesses)
+    for role in (role for role in roles if role in findings.profile.domains):
         if record:
             changes = [*_changes(record.of(role), findings.samples_of(role))]
         else:
             changes = [*_changes_by_profile(before, run, role, findings)]
         if changes:
-            findings.problems.insert(0, _refusal(request.out, role, changes))
+            findings.problems.insert(0, _refusal(run, role, changes))
     findings.refuse_problems()
-    for folder in filter(Path.is_dir, (request.out, request.out / BASELINE)) if places else ():
+    for folder in filter(Path.is_dir, (run.folder, run.folder / BASELINE)) if places else ():
         record_places(folder, places)
     return run.config
 
@@ -156,10 +164,10 @@ def _changes_by_profile(
                 yield f"The files in {new} have other names than those in {old}."
 
 
-def _refusal(run: Path, role: str, changes: Sequence[str]) -> str:
+def _refusal(run: StoredRun, role: str, changes: Sequence[str]) -> str:
     option = "The labelled target" if role == ROLE else f"--{role}"
     cure = "Give what it was started on, wherever that is now, or give another --out."
-    if role == ROLE:
-        cure += f" Once it has finished, --from {run} learns from new labels in a short round."
-    heading = f"{option} holds other images or labels than {run} was started on."
+    if role == ROLE and TEACHER not in run.settings:
+        cure += f" Once it has finished, --from {run.folder} learns new labels in a short round."
+    heading = f"{option} holds other images or labels than {run.folder} was started on."
     return " ".join([heading, *changes, cure])

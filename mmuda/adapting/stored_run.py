@@ -21,7 +21,7 @@ from mmuda.errors import UserError, some
 from mmuda.files import list_images
 from mmuda.reading.fingerprints import Fingerprint
 from mmuda.reading.mask_sets import classes_of_run
-from mmuda.storage.places import Places, read_places, with_places
+from mmuda.storage.places import OWN_FOLDERS, Places, read_places, with_places
 from mmuda.storage.record import EARLIER, Record, Sample, read_record
 from mmuda.storage.results import read_results
 from mmuda.storage.trained import inert
@@ -57,6 +57,12 @@ class StoredRun:
     def datasets(self, role: str) -> list[dict[str, Any]]:
         loaders = self.settings["train_dataloader"] | {"val": self.settings.get("val_dataloader")}
         return list(dataset_configs(loaders.get(role)))
+
+    @property
+    def has_own_folders(self) -> bool:
+        """Whether its data is as `adapt` takes it, and no benchmark."""
+        target = self.datasets("target")
+        return bool(target) and all(d["type"] in OWN_FOLDERS and "data_root" in d for d in target)
 
     def places(self, role: str) -> list[Path]:
         """The folders or lists of the source's, the target's or the validation images."""

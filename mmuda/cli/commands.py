@@ -60,7 +60,7 @@ def distill(source_run: str, **options: Any) -> None:
     from mmuda import adapting
 
     folders = ("source", "source_masks", "target", "classes", "val", "val_masks")
-    moved = {name: options.pop(name) for name in folders}
+    moved = {name: options.pop(name) for name in (*folders, "target_masks", "target_labels")}
     adapting.distill(source_run, moved=moved, **_runner_options(**options))
 
 
@@ -97,9 +97,9 @@ def export(source_run: str, **options: Any) -> None:
 
 
 def report(**options: Any) -> None:
-    from mmuda.analysis import reporting
+    from mmuda import adapting
 
-    print(f"The report is in {reporting.report(**options)}")
+    print(f"The report is in {adapting.report(**options)}")
 
 
 def train(select: str | None, **options: Any) -> None:

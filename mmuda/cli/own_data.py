@@ -85,6 +85,8 @@ def add_distill(parser: ArgumentParser) -> None:
         help="r18 or mobilenetv3; default: r18 to segment, and mobilenetv3 to classify",
     )
     _add_folders(parser, note="Give those that have moved since the run.")
+    _add_target_labels(parser)
+    _add_trust(parser)
     options.add_training(parser)
     options.add_device(parser)
     options.add_cfg_options(parser)
@@ -127,6 +129,7 @@ def add_report(parser: ArgumentParser) -> None:
     add("--out", metavar="FILE", help="the page to write; default: report.html in the first run")
     add("--data-root", metavar="DIR", help="where a benchmark's data is now")
     _add_folders(parser, note="Give those that have moved since the run.")
+    _add_trust(parser)
     options.add_device(parser)
 
 

@@ -122,13 +122,6 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def record_guesses(folder: Path, digests: Iterable[str]) -> None:
-    record = GuessRecord(folder, suggested=True)
-    record._time = 0
-    for digest in digests:
-        record._add(digest)
-
-
 def _is_newer(label: Label, guessed: dict[str, int]) -> bool:
     """Unpacking an archive sets a file's modification time back, but not its change time."""
     first = min(guessed.get(digest, math.inf) for digest in label.digests)

@@ -2,9 +2,8 @@
 
 import base64
 import json
-import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +79,13 @@ def read_record(run: Path) -> Record | None:
         raise UserError(f"{file} is damaged: {error}. Restore it.") from error
 
 
-def inherit_record(teacher: Path, student: Path) -> None:
-    """Whatever trained the run in the folder `teacher` has trained its student too."""
-    if (file := _file_of(teacher)).is_file():
-        with replacing(student / RECORD) as scratch:
-            shutil.copyfile(file, scratch)
-    else:
-        (student / RECORD).unlink(missing_ok=True)
+def inherit_record(teacher: Record, student: Path, labelled: Sequence[Sample]) -> None:
+    """What trained the teacher has trained its student too, as do the `labelled` target images."""
+    now = {sample.piece for sample in labelled}
+    kept = [*teacher.of("source"), *teacher.of("target")]
+    before = (sample for sample in teacher.labelled if sample.role != "source")
+    earlier = [replace(sample, role=EARLIER) for sample in before if sample.piece not in now]
+    write_record(student, replace(teacher, samples=[*kept, *labelled, *earlier]))
 
 
 def _file_of(run: Path) -> Path:

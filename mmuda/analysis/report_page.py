@@ -1,4 +1,4 @@
-"""`mmuda report`."""
+"""The page that compares runs."""
 
 import json
 import math
@@ -15,66 +15,16 @@ from mmuda.analysis.gallery import gallery
 from mmuda.analysis.page import Html, page, picture, table, tag
 from mmuda.assessing import explain, judge
 from mmuda.assessing.probe import Probe
-from mmuda.deploying.run_data import RunData
-from mmuda.devices import on_device
 from mmuda.engine.classes import require_same_classes
 from mmuda.errors import UserError
-from mmuda.files import StrPath, replacing
-from mmuda.models.feature_cache import sharing_features
-from mmuda.storage.choice import chosen_model, require_finished
-from mmuda.storage.places import Paths, places_of
-from mmuda.storage.results import BASELINE, read_results, results_of
-from mmuda.storage.trained import Trained
+from mmuda.files import replacing
+from mmuda.storage.choice import chosen_model
+from mmuda.storage.results import read_results, results_of
 from mmuda.storage.work_folder import make_folder
 
 REPORT = "report.html"
 
 _Probes = Mapping[str, Probe]
-
-
-def report(
-    runs: StrPath | Sequence[StrPath],
-    *,
-    out: StrPath | None = None,
-    data_root: StrPath | None = None,
-    device: str | None = None,
-    **moved: Paths,
-) -> Path:
-    """Compare runs on one HTML page.
-
-    The verdict is on the first run that is not source-only, against the first that is.
-
-    Args:
-        runs: work folders or checkpoints that share their target.
-        out: the file to write; by default `report.html` in the first run.
-        data_root: where a benchmark's data is now.
-        device: by default a GPU if there is one.
-        **moved: where the `source`, `target`, `val` and other folders of `adapt` are now.
-
-    Returns:
-        The page's path.
-
-    Raises:
-        UserError: if a run is unfinished, if the runs differ in their classes or images, or if
-            their target is gone.
-
-    Examples:
-        >>> mmuda.report(["run", "run2"], out="both.html")
-    """
-    places = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    for folder in filter(Path.is_dir, places):
-        require_finished(folder)
-    places += [folder for place in places if read_results(folder := place / BASELINE)]
-    with on_device(device), sharing_features(keep=True):
-        models = {m.path.resolve(): m for m in (Trained(place, cached=True) for place in places)}
-        for model in models.values():
-            model.relocate(places_of(**moved))
-        probes = [Probe(model, RunData(model, data_root)) for model in models.values()]
-        path = Path(out or probes[0].trained.path.with_name(REPORT))
-        if path.suffix.lower() not in (".html", ".htm"):
-            raise UserError(f"--out {path} must end in .html.")
-        write_report(probes, path)
-    return path
 
 
 def write_report(
