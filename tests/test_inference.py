@@ -85,6 +85,15 @@ def test_the_exported_resizing_is_torchs(mode, antialias):
     assert_close(_resized(maps, (11, 45), mode, antialias), expected, atol=1e-4, rtol=0)
 
 
+def test_windows_that_are_too_large_to_keep_give_the_same_logits(monkeypatch):
+    model = segmentor(**Windows.blended((32, 48)).as_test_cfg())
+    images = torch.randn(2, 3, 70, 101)
+    kept = joined(predict_logits(model, images))
+    monkeypatch.setattr("mmuda.models.windows._MOST_KEPT", 1)
+    monkeypatch.setattr("mmuda.models.windows._BAND", 1)
+    assert_close(joined(predict_logits(model, images)), kept)
+
+
 def test_windows_that_leave_gaps_are_refused(root):
     options = {"model.test_cfg": dict(mode="slide", crop_size=(8, 8), stride=(9, 9))}
     with pytest.raises(UserError, match="pixels are left out"):

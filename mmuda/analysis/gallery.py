@@ -19,6 +19,7 @@ from mmuda.models.rows import Rows
 from mmuda.reading.palettes import overlay
 
 _WIDTH = 200
+_TALLEST = 3  # times the usual width. A taller picture is made narrower.
 _RANKED_REGIONS = 16
 
 
@@ -55,8 +56,8 @@ def _row(probes: Mapping[str, Probe], adapted: str, role: str, index: int) -> li
     datasets = {run: getattr(probe.data, role) for run, probe in probes.items()}
     trained, info = probes[adapted].trained, datasets[adapted].get_data_info(index)
     segments, image, name = trained.task == "segmentation", picture_of(info), short_name(info)
-    width = _WIDTH if segments else 96
-    size = (2 * width, max(2 * width * image.shape[0] // image.shape[1], 1))
+    width, height = _shown_size(image.shape[0] / image.shape[1], _WIDTH if segments else 96)
+    size = (2 * width, 2 * height)
     image = cv2.resize(np.ascontiguousarray(image), size, interpolation=cv2.INTER_AREA)
 
     def painted(ids: np.ndarray, description: str) -> Html:
@@ -73,8 +74,15 @@ def _row(probes: Mapping[str, Probe], adapted: str, role: str, index: int) -> li
         shown = f"{trained.classes[best.flat[0]]} ({confidence.flat[0]:.0%})"
         row.append(painted(best.astype(np.uint8), run) if segments else shown)
     doubt = seen[adapted][2]
-    heat = colormaps["magma"](doubt, bytes=True)[..., :3]
+    heat = colormaps["magma"](cv2.resize(doubt, size, interpolation=cv2.INTER_AREA), bytes=True)
+    heat = heat[..., :3]
     return [*row, picture(heat, "uncertainty", width) if segments else f"{doubt.flat[0]:.2f}"]
+
+
+def _shown_size(tallness: float, usual_width: int) -> tuple[int, int]:
+    """The width and height of a picture of an image that is `tallness` times as high as wide."""
+    height = min(usual_width * tallness, usual_width * _TALLEST)
+    return max(round(height / tallness), 1), max(round(height), 1)
 
 
 def _predict(probe: Probe, dataset: Any, index: int) -> list[np.ndarray]:

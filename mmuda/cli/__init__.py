@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # Names may hold what the locale cannot show.
             stream.reconfigure(errors="backslashreplace")
     if command != "score":  # It needs no torch, which takes seconds to import.
-        tune_process()
+        tune_process(trains=command not in ("predict", "test", "suggest", "judge", "report"))
     try:
         with explaining_version_clashes(), explaining_full_disk("the output"):
             return options.pop("run")(**options) or 0

@@ -9,8 +9,11 @@ import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
 from mmseg.datasets import transforms as stock
 
+from mmuda.errors import UserError
 from mmuda.reading.masks import IGNORE
 from mmuda.registry import TRANSFORMS
+
+_LEAST_SIDE = 16  # of a training crop. Blurring, masking and patches each need some pixels.
 
 
 def resized_like_pillow(image: np.ndarray, size: tuple[int, int], mode: str) -> np.ndarray:
@@ -32,6 +35,8 @@ class Resize(stock.Resize):
 
     def _resize_img(self, results: dict) -> None:
         image = results.get("img")
+        if image is not None and self.keep_ratio:
+            _require_thick_enough(results)
         if image is None or self.backend != "pillow" or _suits_pillow(image):
             return super()._resize_img(results)
         size, old = results["scale"], image.shape[1::-1]
@@ -44,9 +49,20 @@ class Resize(stock.Resize):
         )
 
 
+def _require_thick_enough(results: dict) -> None:
+    width, height = results["img"].shape[1::-1]
+    if not all(mmcv.image.rescale_size((width, height), results["scale"])):
+        raise UserError(
+            f"{results.get('img_path', 'An image')} is {width}×{height}, so nothing is left of it "
+            "when it is resized in proportion. Take it out, or cut it into shorter pieces."
+        )
+
+
 @TRANSFORMS.register_module()
 class CropNearClass(BaseTransform):
     """A random crop that tends to hold a rare class. With no mask, it is a plain random crop.
+
+    An image that is only a few pixels high or wide is continued by its mirror images.
 
     Args:
         crop_size: height and width.
@@ -70,6 +86,13 @@ class CropNearClass(BaseTransform):
                 corner = (pixel - np.random.randint(self.crop_size)).clip(0, latest)
         window = tuple(map(slice, corner, corner + self.crop_size))
         for key in ("img", *results.get("seg_fields", ())):
-            results[key] = results[key][window]
+            results[key] = _thickened(results[key][window], self.crop_size.clip(max=_LEAST_SIDE))
         results["img_shape"] = results["img"].shape[:2]
         return results
+
+
+def _thickened(pixels: np.ndarray, least: np.ndarray) -> np.ndarray:
+    missing = [(0, count) for count in (least - pixels.shape[:2]).clip(0)]
+    if not np.any(missing):
+        return pixels
+    return np.pad(pixels, [*missing, *[(0, 0)] * (pixels.ndim - 2)], "symmetric")

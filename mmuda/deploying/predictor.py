@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmuda.deploying.pages import Page, page_of_array
 from mmuda.deploying.preparing import Preparation
-from mmuda.models.inference import predict_logits
+from mmuda.models.inference import SMALL_WINDOW, fits_one_pass, predict_logits
 from mmuda.models.rows import Rows
 from mmuda.models.windows import Windows
 from mmuda.reading.masks import IGNORE
@@ -34,7 +34,8 @@ class Predictor:
     ) -> None:
         self.trained, self.spec = trained, spec or trained.input_spec
         self.preparation = Preparation(self.spec).to(trained.device)
-        self.tile = tile or (None if self.spec.resizes or self.spec.windows else _TILE)
+        usual = _TILE if fits_one_pass(trained.model, _TILE) else SMALL_WINDOW
+        self.tile = tile or (None if self.spec.resizes or self.spec.windows else usual)
 
     @torch.no_grad()
     def probabilities(self, image: np.ndarray | Page) -> Tensor:

@@ -30,6 +30,9 @@ class PartOptimisers(OptimWrapperDict):
             if settings.pop("constant_lr", False):
                 self._constant.add(name)
             _refuse_what_the_loop_does(settings)
+            if next(part.parameters(), None) is None:
+                # As the backbone of a one-layer network. No optimiser takes an empty list.
+                part = nn.ParameterList([nn.Parameter(torch.empty(0))])
             with blame_config("optim_wrapper"):
                 wrappers[name] = build_optim_wrapper(part, _fused(settings, part))
                 _start_momentum(wrappers[name].optimizer)

@@ -33,6 +33,13 @@ class DeepLabV2Head(BaseDecodeHead):
         return reduce(torch.add, (branch(features) for branch in self.branches))
 
 
+def fused_values(heads: Sequence[Any], inputs: Sequence[Tensor]) -> int:
+    """How many values the matrix product of `fused_logits` gives."""
+    count, _, height, width = heads[0]._transform_inputs(inputs).shape
+    channels = sum(9 * branch.out_channels for head in heads for branch in head.branches)
+    return count * channels * height * width
+
+
 def fused_logits(heads: Sequence[Any], inputs: Sequence[Tensor]) -> list[Tensor]:
     """What each of several equally built heads gives, from one wide matrix product.
 

@@ -43,6 +43,8 @@ class DINOv2(nn.Module):
         stride: an even number of the image's pixels for each patch. Images are resized to suit.
     """
 
+    least_side = 4  # of an image, with any of our necks
+
     def __init__(
         self,
         width: int = 384,

@@ -1,5 +1,6 @@
 """The one way from normalised images to logits, for testing, predicting and judging alike."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,16 +10,36 @@ from mmuda.models.protocol import Adaptable
 from mmuda.models.rows import Rows
 from mmuda.models.windows import Windows
 
+SMALL_WINDOW = (512, 512)  # for an image over a model's `most_pixels`
+
 
 def joint_logits(model: Adaptable, images: Tensor) -> Tensor:
     """A segmentor predicts from the sum of its heads' logits, and a classifier from their mean."""
-    heads = torch.stack(model.coarse_logits(model.extract_feat(images)))
-    joint = heads.sum(0) if model.task == "segmentation" else heads.mean(0)
+    return _joined(model.coarse_logits(model.extract_feat(images)), model.task)
+
+
+def _joined(heads: Sequence[Tensor], task: str) -> Tensor:
+    stacked = torch.stack(list(heads))
+    joint = stacked.sum(0) if task == "segmentation" else stacked.mean(0)
     return joint.to(torch.promote_types(joint.dtype, torch.float32))
+
+
+def _joint_rows(model: Adaptable, images: Tensor) -> Rows:
+    """A segmentor's `joint_logits`, with no whole copy of the heads' own."""
+    heads = model.coarse_logits(model.extract_feat(images))
+
+    def read(start: int, stop: int) -> Tensor:
+        return _joined([logits[:, :, start:stop] for logits in heads], model.task)
+
+    return Rows(tuple(heads[0].shape), read, sum(logits.numel() for logits in heads))
 
 
 def windows_of(model: Adaptable) -> Windows | None:
     return Windows.of(getattr(model, "test_cfg", None))
+
+
+def fits_one_pass(model: Adaptable, size: Sequence[int]) -> bool:
+    return math.prod(size) <= getattr(model, "most_pixels", math.inf)
 
 
 def predict_logits(
@@ -41,14 +62,20 @@ def predict_logits(
     aligned = getattr(model, "align_corners", False)
 
     def of_whole(piece: Tensor) -> Rows:
-        return Rows.of(joint_logits(model, piece)).resized(piece.shape[2:], aligned)
+        if not fits_one_pass(model, piece.shape[2:]):
+            windows = Windows.blended(SMALL_WINDOW)
+            return windows.slide(in_one_pass, Rows.of(piece), model.num_classes)
+        return in_one_pass(piece)
+
+    def in_one_pass(piece: Tensor) -> Rows:
+        return _joint_rows(model, piece).resized(piece.shape[2:], aligned)
 
     if model.task == "classification":
         return Rows.of(joint_logits(model, images.whole())[..., None, None])
     if windows := windows_of(model):
         logits = windows.slide(of_whole, images, model.num_classes)
-    elif coarse:
-        logits = Rows.of(joint_logits(model, images.whole()))
+    elif coarse and fits_one_pass(model, images.shape[2:]):
+        logits = _joint_rows(model, images.whole())
     else:
         logits = of_whole(images.whole())
     return logits.resized(size, aligned) if size else logits

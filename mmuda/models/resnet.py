@@ -78,6 +78,7 @@ class ResNet(stock.ResNet):
         with_image: give the image itself before the feature maps, as `UNetNeck` needs.
     """
 
+    least_side = 4  # of an image, with any of our necks
     _memo: dict[Tensor, list[Tensor]] | None = None
 
     def __init__(self, *args: Any, with_image: bool = False, **kwargs: Any) -> None:

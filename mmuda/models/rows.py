@@ -1,14 +1,14 @@
 """A map of logits that is computed a few rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_STRIP = 2**23  # the most values in a strip
+_STRIP = 2**21  # the most values in a strip
 
 
 @dataclass(frozen=True)
@@ -20,28 +20,36 @@ class Rows:
 
     shape: tuple[int, ...]
     read: Callable[[int, int], Tensor]  # the rows from a start up to a stop
+    held: int = 0  # how many values it keeps in memory to compute them from
 
     @classmethod
     def of(cls, tensor: Tensor) -> Self:
-        return cls(tuple(tensor.shape), lambda start, stop: tensor[:, :, start:stop])
+        return cls(
+            tuple(tensor.shape), lambda start, stop: tensor[:, :, start:stop], tensor.numel()
+        )
 
     def whole(self) -> Tensor:
         return self.read(0, self.shape[2])
 
-    def strips(self) -> Iterator[Tensor]:
-        count, channels, height, width = self.shape
+    def spans(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """The start and stop of each strip of these rows."""
+        count, channels, _, width = self.shape
         step = max(_STRIP // (count * channels * width), 1)
-        return (self.read(top, min(top + step, height)) for top in range(0, height, step))
+        return ((top, min(top + step, stop)) for top in range(start, stop, step))
+
+    def strips(self) -> Iterator[Tensor]:
+        return (self.read(*span) for span in self.spans(0, self.shape[2]))
 
     def best_classes(self) -> Tensor:
         """N×H×W indices of the largest channel."""
         return torch.cat([strip.max(1).indices for strip in self.strips()], 1)
 
     def cropped(self, height: int, width: int) -> "Rows":
-        return Rows((*self.shape[:2], height, width), lambda *rows: self.read(*rows)[..., :width])
+        shape = (*self.shape[:2], height, width)
+        return replace(self, shape=shape, read=lambda *rows: self.read(*rows)[..., :width])
 
     def mirrored(self) -> "Rows":
-        return Rows(self.shape, lambda *rows: self.read(*rows).flip(3))
+        return replace(self, read=lambda *rows: self.read(*rows).flip(3))
 
     def resized(self, size: Sequence[int], align_corners: bool = False) -> "Rows":
         """What bilinear `F.interpolate` gives."""
@@ -63,4 +71,4 @@ class Rows:
             wide = F.interpolate(mixed.flatten(0, 1), width, None, "linear", align_corners)
             return wide.unflatten(0, self.shape[:2])
 
-        return Rows((*self.shape[:2], height, width), read)
+        return replace(self, shape=(*self.shape[:2], height, width), read=read)

@@ -14,11 +14,14 @@ from torch import Tensor, nn
 
 from mmuda.compat import main_output
 from mmuda.errors import UserError
-from mmuda.models.deeplabv2_head import DeepLabV2Head, fused_logits
+from mmuda.models.deeplabv2_head import DeepLabV2Head, fused_logits, fused_values
 from mmuda.models.inference import joint_logits, predict_logits, windows_of
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.models.segmenting import PredictsMasks
 from mmuda.registry import MODELS
+
+_LEAST_SIDE = 32  # that a backbone takes if it names no other. Thinner images are stretched.
+_MOST_FUSED = 2**26  # values, when predicting. Above that, each head runs by itself.
 
 
 @MODELS.register_module()
@@ -111,6 +114,10 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         return second | {k: v for k, v in weights.items() if not k.startswith("auxiliary_head.")}
 
     def extract_feat(self, inputs: Tensor) -> Sequence[Tensor]:
+        least = getattr(self.backbone, "least_side", _LEAST_SIDE)
+        if not torch.onnx.is_in_onnx_export() and min(inputs.shape[2:]) < least:
+            # Logits are resized to the image anyway, which undoes this.
+            inputs = F.interpolate(inputs, [max(side, least) for side in inputs.shape[2:]])
         if self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         return super().extract_feat(inputs)
@@ -134,8 +141,10 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         )
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
-        if type(self.second_head) is DeepLabV2Head and (
-            features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads
+        if (
+            type(self.second_head) is DeepLabV2Head
+            and (features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads)
+            and (self.training or fused_values(self.heads, features) <= _MOST_FUSED)
         ):
             return fused_logits(self.heads, features)
         return [self.head_logits(head, features) for head in self.heads]

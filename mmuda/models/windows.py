@@ -1,7 +1,9 @@
 """Predicting a large image from overlapping windows."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Self
 
 import torch
@@ -10,6 +12,11 @@ from torch import Tensor
 from mmuda.models.rows import Rows
 
 _OVERLAP = 8  # Windows overlap by one part in so many.
+_MOST_KEPT = 2**28  # values, in the windows' results that wait for their rows to be read
+_BAND = 2**27  # values, in the rows that are blended at once if those results would be more
+_MOST_BANDS = 4  # to a window's height, so that a very wide image does not take too long
+
+_Axis = dict[int, Tensor]  # where each window starts, and the weights of its pixels
 
 
 @dataclass(frozen=True)
@@ -48,47 +55,82 @@ class Windows:
         return from_edge.square() if self.blend else torch.ones_like(from_edge)
 
     def slide(self, predict: Callable[[Tensor], Rows], images: Rows, classes: int) -> Rows:
-        """The weighted mean of what `predict` gives for each window, at the images' size.
+        """The weighted mean of what `predict` gives for each window, at the images' size."""
+        down, across = (self._axis(axis, images.shape[2 + axis]) for axis in (0, 1))
+        shape = (images.shape[0], classes, *images.shape[2:])
+        return Rows(shape, _Blend(predict, images, classes, down, across).read, math.prod(shape))
 
-        Only the results for the rows of windows that are being read are kept.
-        """
-        (tops, down), (lefts, across) = (
-            self._axis(axis, images.shape[2 + axis]) for axis in (0, 1)
-        )
-        height, width = down.shape[1], across.shape[1]
-        kept: dict[int, list[Rows]] = {}
-
-        def windows_at(top: int) -> list[Rows]:
-            if top not in kept:
-                strip = images.read(top, top + height)
-                kept[top] = [predict(strip[..., left : left + width]) for left in lefts]
-            return kept[top]
-
-        def read(start: int, stop: int) -> Tensor:
-            total = torch.empty(0)
-            for top, row_weights in zip(tops, down, strict=True):
-                first, last = max(start - top, 0), min(stop - top, height)
-                if first >= last:
-                    continue
-                for passed in [other for other in kept if other + height <= start]:
-                    del kept[passed]
-                for window, left, weights in zip(windows_at(top), lefts, across, strict=True):
-                    part = window.read(first, last)
-                    part = part * (row_weights[first:last, None] * weights).to(part)
-                    if not total.numel():
-                        total = part.new_zeros(len(part), classes, stop - start, images.shape[3])
-                    total[:, :, top + first - start : top + last - start, left : left + width] += (
-                        part
-                    )
-            return total
-
-        return Rows((images.shape[0], classes, *images.shape[2:]), read)
-
-    def _axis(self, axis: int, length: int) -> tuple[list[int], Tensor]:
-        """Where the windows start, and their weights, which sum to 1 at each pixel."""
+    def _axis(self, axis: int, length: int) -> _Axis:
+        """The windows' weights sum to 1 at each pixel."""
         side = min(self.size[axis], length)
         starts = [*range(0, length - side, self.stride[axis]), length - side]
         weights, totals = self.weights(torch.arange(side), side), torch.zeros(length)
         for start in starts:
             totals[start : start + side] += weights
-        return starts, torch.stack([weights / totals[start : start + side] for start in starts])
+        return {start: weights / totals[start : start + side] for start in starts}
+
+
+class _Blend:
+    """Sums the windows' weighted results, in memory that a few windows' logits would fill.
+
+    A window's result is kept until its rows have been read. Where there is no room for that, a
+    whole band of rows is summed at once, and a window is predicted again for each band.
+    """
+
+    def __init__(
+        self,
+        predict: Callable[[Tensor], Rows],
+        images: Rows,
+        classes: int,
+        down: _Axis,
+        across: _Axis,
+    ) -> None:
+        self._predict, self._images, self._classes = predict, images, classes
+        self._down, self._across = down, across
+        self._height, self._width = len(down[0]), len(across[0])
+        self._kept: dict[tuple[int, int], Rows] = {}
+        self._band, self._band_top = torch.empty(0, 0, 0, 0), 0
+        layers = max(sum(top - self._height < other <= top for other in down) for top in down)
+        self._most_held = _MOST_KEPT // (layers * len(across))  # by each window
+        self._keeps: bool | None = None  # known once a window has been predicted
+
+    def read(self, start: int, stop: int) -> Tensor:
+        self._kept = {at: rows for at, rows in self._kept.items() if at[0] + self._height > start}
+        if self._keeps is None:
+            top = next(top for top in self._down if top + self._height > start)
+            self._kept[top, 0] = self._window(0, self._images.read(top, top + self._height))
+            is_alone = len(self._down) * len(self._across) == 1
+            self._keeps = is_alone or self._kept[top, 0].held <= self._most_held
+        if self._keeps:
+            return self._summed(start, stop)
+        if not self._band_top <= start < stop <= self._band_top + self._band.shape[2]:
+            count, _, height, width = self._images.shape
+            rows = max(_BAND // (count * self._classes * width), self._height // _MOST_BANDS)
+            self._band, self._band_top = torch.empty(0, 0, 0, 0), start  # The old one goes first.
+            self._band = self._summed(start, max(stop, min(start + rows, height)))
+        # A view would keep this band alive beside the next.
+        return self._band[:, :, start - self._band_top : stop - self._band_top].clone()
+
+    def _summed(self, start: int, stop: int) -> Tensor:
+        total = torch.empty(0)
+        for top, row_weights in self._down.items():
+            first, last = max(start - top, 0), min(stop - top, self._height)
+            if first >= last:
+                continue
+            strip = cache(partial(self._images.read, top, top + self._height))
+            for left, weights in self._across.items():
+                window = self._kept.pop((top, left), None) or self._window(left, strip())
+                for begin, end in window.spans(first, last):
+                    part = window.read(begin, end)
+                    part = part * (row_weights[begin:end, None] * weights).to(part)
+                    if not total.numel():
+                        total = part.new_zeros(*part.shape[:2], stop - start, self._images.shape[3])
+                    rows = slice(top + begin - start, top + end - start)
+                    total[:, :, rows, left : left + self._width] += part
+                if self._keeps:
+                    self._kept[top, left] = window
+                del window  # before the next one is predicted
+        return total
+
+    def _window(self, left: int, strip: Tensor) -> Rows:
+        return self._predict(strip[..., left : left + self._width])

@@ -153,7 +153,8 @@ def _doubt(probe: Probe, index: int) -> float:
     """The mean entropy of an image's prediction."""
     model, (batch,) = probe.trained.model, probe.batches(probe.data.target, [index])
     inputs = model.data_preprocessor(batch, False)["inputs"].flatten(0, -4)
-    return float(entropy(predict_logits(model, inputs, coarse=True).whole()).mean())
+    strips = predict_logits(model, inputs, coarse=True).strips()
+    return float(torch.cat([entropy(strip) for strip in strips], 1).mean())
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """What a user's network takes and gives, found by running it on noise."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -54,22 +55,39 @@ def probe(network: nn.Module, classes: int, shape: tuple[int, int, int]) -> dict
 
 
 @torch.no_grad()
+def _output_side(network: nn.Module, classes: int, bands: int, side: int) -> int | None:
+    """That of a segmentor's scores for a square image, or None if it does not take that image."""
+    try:
+        scores = scores_in(network(_noise((bands, side, side))), classes)
+    except Exception:  # Each library refuses a size in its own way.
+        return None
+    return None if scores is None else scores.shape[3]
+
+
 def least_multiple(network: nn.Module, classes: int, bands: int) -> int | None:
     """What a segmentor needs each side to be a multiple of, or None if it takes one size only."""
-
-    def output_size(side: int) -> int | None:
-        try:
-            scores = scores_in(network(_noise((bands, side, side))), classes)
-        except Exception:  # Each library refuses a size in its own way.
-            return None
-        return None if scores is None else scores.shape[3]
-
+    output_size = partial(_output_side, network, classes, bands)
     keeps_size = output_size(64) == 64
     for multiple in _MULTIPLES:
         side = multiple * ((64 // multiple + 1) | 1)  # an odd number of them
         if (size := output_size(side)) and (size == side or not keeps_size):
             return multiple
     return None
+
+
+def least_side(network: nn.Module, classes: int, bands: int, multiple: int) -> int:
+    """A small side that a segmentor takes. Pooling, patches and mirroring each need some pixels."""
+    sides = sorted({rounded_up(2**power, multiple) for power in range(7)})
+    was_training = network.training
+    takes = partial(_output_side, network.eval(), classes, bands)
+    least = next(filter(takes, sides), sides[-1])
+    network.train(was_training)
+    return least
+
+
+def rounded_up(side: int, multiple: int) -> int:
+    """With no negative number, whose remainder ONNX defines in another way."""
+    return (side + multiple - 1) // multiple * multiple
 
 
 def _last_layer(scores: Tensor, called: list[tuple[str, Tensor]]) -> str:

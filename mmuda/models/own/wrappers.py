@@ -1,5 +1,6 @@
 """A user's network with the members of `Adaptable`. Its own weights are those under `net.`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -11,12 +12,14 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmuda.models.classifier import class_probabilities
 from mmuda.models.own.outputs import as_logits, scores_in
+from mmuda.models.own.probing import least_side, rounded_up
 from mmuda.models.own.specs import build_network
 from mmuda.models.segmenting import PredictsMasks
 from mmuda.registry import MODELS
 
 PREFIX = "net."
 _LUMINANCE = (0.299, 0.587, 0.114)
+_MOST_SCORES = 2**27  # from one pass. That is 0.5 GB, and a convolution needs as much again.
 
 
 class OwnNetwork(BaseModel):
@@ -32,6 +35,7 @@ class OwnNetwork(BaseModel):
 
     num_classes_key = "model.num_classes"
     align_corners = False
+    task: str
 
     def __init__(
         self,
@@ -53,6 +57,9 @@ class OwnNetwork(BaseModel):
         self.has_fixed_size = multiple is None
         self.test_cfg = test_cfg
         self.net.requires_grad_()  # Whatever the user froze, the method says what moves here.
+        self._least_side = 1
+        if multiple and self.task == "segmentation":
+            self._least_side = least_side(self.net, num_classes, bands, multiple)
 
     @property
     def heads(self) -> list[nn.Module]:
@@ -61,6 +68,14 @@ class OwnNetwork(BaseModel):
     @property
     def feature_channels(self) -> int:
         return self.heads[0].get_parameter("weight").shape[1]
+
+    @property
+    def most_pixels(self) -> float:
+        """Of an image that is predicted in one pass. Its scores may come at full resolution."""
+        if self.has_fixed_size:
+            return math.inf
+        copies = 3 if self.gives_probabilities else 1  # before and after the softmax, and its log
+        return _MOST_SCORES / (copies * self.num_classes)
 
     def parts(self) -> dict[str, nn.Module]:
         rest = nn.ModuleList(_without(self.net, self.heads[0]))
@@ -79,16 +94,17 @@ class OwnNetwork(BaseModel):
     def extract_feat(self, images: Tensor) -> Sequence[Tensor]:
         """The logits, since the network runs as one piece, and then what its last layer reads."""
         read: list[Tensor] = []
+        padded = self._padded_size(images)
         with self.heads[0].register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
-            scores = scores_in(self.net(self._fitted(images)), self.num_classes)
+            scores = scores_in(self.net(self._fitted(images, padded)), self.num_classes)
         assert scores is not None
         logits, features = as_logits(scores, self.gives_probabilities), read[-1]
         if self.task == "classification":
             return logits.flatten(1), features.mean((2, 3)) if features.ndim == 4 else features
-        if self.multiple > 1:
-            height, width = images.shape[2:]
-            padded = [side + _padding(side, self.multiple) for side in (height, width)]
-            logits = self.resize_logits(logits, padded).narrow(2, 0, height).narrow(3, 0, width)
+        if padded:
+            if torch.onnx.is_in_onnx_export() or self.training or logits.shape[2:] != padded:
+                logits = self.resize_logits(logits, padded)
+            logits = logits.narrow(2, 0, images.shape[2]).narrow(3, 0, images.shape[3])
         return logits, features if features.ndim == 4 else logits
 
     def coarse_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
@@ -98,16 +114,23 @@ class OwnNetwork(BaseModel):
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32)).contiguous()
         return F.interpolate(logits, tuple(size), mode="bilinear") if logits.ndim == 4 else logits
 
-    def _fitted(self, images: Tensor) -> Tensor:
+    def _padded_size(self, images: Tensor) -> tuple[int, ...] | None:
+        """The height and width that the network gets, or None if it takes the images' own."""
+        sides = tuple(images.shape[2:])
+        # An exported graph cannot branch on the size.
+        if not torch.onnx.is_in_onnx_export() and min(sides) < self._least_side:
+            sides = tuple(max(side, self._least_side) for side in sides)
+        elif self.multiple == 1:
+            return None
+        return tuple(rounded_up(side, self.multiple) for side in sides)
+
+    def _fitted(self, images: Tensor, padded: Sequence[int] | None) -> Tensor:
         if self.bands == 1:
             red, green, blue = images.split(1, 1)
             images = _LUMINANCE[0] * red + _LUMINANCE[1] * green + _LUMINANCE[2] * blue
-        if self.multiple == 1:
+        if not padded:
             return images
-        height, width = images.shape[2:]
-        return F.pad(
-            images, (0, _padding(width, self.multiple), 0, _padding(height, self.multiple))
-        )
+        return F.pad(images, (0, padded[1] - images.shape[3], 0, padded[0] - images.shape[2]))
 
 
 @MODELS.register_module()
@@ -126,11 +149,6 @@ class OwnClassifier(OwnNetwork):
 
     def forward(self, inputs: Tensor, mode: str = "tensor", **fields: Any) -> Any:
         return class_probabilities(self, inputs, mode, fields)
-
-
-def _padding(side: int, multiple: int) -> int:
-    """With no negative number, whose remainder ONNX defines in another way."""
-    return (side + multiple - 1) // multiple * multiple - side
 
 
 def _without(module: nn.Module, head: nn.Module) -> Iterator[nn.Module]:
