@@ -35,6 +35,11 @@ ADAPT = {
     ],
     "classification": ["--source", "photos", "--target", f"{HAZY}/train/images", *TINY],
 }
+# Its head aligns corners, and its masks are larger than its input.
+RESNET = [*ADAPT["segmentation"][:8], "--backbone", "r18", "--size", "48x32", "--iters", "20"]
+RESNET += ["--batch-size", "2", "--pretrained", "none", "--no-baseline", "--cfg-options"]
+RESNET += ["model.backbone.stem_channels=8", "model.backbone.base_channels=8", "log_level=ERROR"]
+RESNET += ["model.decode_head.in_channels=64", "optim_wrapper.optimizer.lr=0.002"]
 SWEEP = ["sweep", "mine.py", "--seeds", "0", "--data-root", "data", "--iters", "2"]
 SWEEP += ["--batch-size", "4", "--work-dir", "sweep"]
 BENCHMARKS = ["bcdm_r101_gta5-to-cityscapes", "bcdm_r50_amazon-to-webcam"]
@@ -96,7 +101,7 @@ if __name__ == "__main__":
     assert Path(mmuda.__file__).is_relative_to(Path.cwd()), "this is not the released package"
     Path("surface.json").write_text(json.dumps(surface()))
     write_data()
-    for task, flags in ADAPT.items():
+    for task, flags in (ADAPT | {"resnet": RESNET}).items():
         assert not main(["adapt", "--out", task, *flags])
         assert not main(["predict", task, "new", "--out", f"{task} predicted"])
     assert not main(SWEEP)

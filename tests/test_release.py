@@ -1,59 +1,27 @@
-"""What was released keeps working, and what it stored still opens.
-
-The released code is taken from git and run here, so nothing that it wrote is kept in the project.
-"""
+"""What version 0.1 stored still opens, and gives the same results."""
 
 import importlib
-import io
 import json
-import os
 import pkgutil
 import shutil
-import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import make_with_release as released
-import numpy as np
 import pytest
+import releases
 import runs
-import torch
-from filelock import FileLock
-from PIL import Image
 
 from mmuda import registry
 from mmuda.cli import main
 from mmuda.deploying import Trained
 
-RELEASE = "629ac06"
-TESTS = Path(__file__).parent
 TASKS = list(released.ADAPT)
 
 
 @pytest.fixture(scope="session")
 def made(tmp_path_factory, worker_id):
-    """The folder that the released code has filled, once for all of pytest's workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "release"
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "done").exists():
-            git = ["git", "-C", TESTS.parent, "archive", RELEASE, "mmuda", "configs"]
-            archive = subprocess.run(git, capture_output=True)
-            if archive.returncode:
-                (pytest.fail if os.environ.get("CI") else pytest.skip)("needs git's history")
-            with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-                tar.extractall(folder / "code", filter="data")
-            # The release itself needs this function, which Python 3.14 has removed.
-            (folder / "code/sitecustomize.py").write_text(
-                "import importlib.util, pkgutil\npkgutil.find_loader = importlib.util.find_spec"
-            )
-            own = {"PYTHONPATH": str(folder / "code"), "XDG_CACHE_HOME": str(folder / "cache")}
-            own |= {"OMP_NUM_THREADS": str(torch.get_num_threads()), "CUDA_VISIBLE_DEVICES": ""}
-            script = [sys.executable, TESTS / "make_with_release.py"]
-            subprocess.run(script, cwd=folder, env=os.environ | own, check=True)
-            (folder / "done").touch()
-    return folder
+    return releases.filled_by("629ac06", released, tmp_path_factory, worker_id)
 
 
 @pytest.fixture
@@ -102,14 +70,16 @@ def test_benchmark_configs_train_the_same_weights(made, name):
         assert new["metrics"][key] == pytest.approx(score, abs=0.05)
 
 
-def test_a_segmentor_predicts_the_same(stored):
-    assert not main(["predict", "segmentation", "new", "--out", "again"])
-    masks = list(Path("segmentation predicted/masks").iterdir())
-    assert len(masks) == 7
-    for mask in masks:
-        old, new = (np.asarray(Image.open(m)) for m in (mask, Path("again/masks", mask.name)))
-        assert len(np.unique(old)) > 1
-        assert np.array_equal(old, new)
+@pytest.mark.parametrize("run", ["segmentation", "resnet"])
+def test_a_segmentor_predicts_the_same(stored, run):
+    assert not main(["predict", str(Trained(run).path), "new", "--out", "again"])
+    releases.assert_same_masks(Path(f"{run} predicted"), Path("again"), count=7)
+
+
+def test_an_exported_segmentor_gives_the_masks_of_the_release(stored):
+    assert not main(["export", "resnet", "--out", "model.onnx"])
+    images = Path(released.HAZY, "val/images")
+    releases.assert_onnx_gives_masks("model.onnx", images, Path("resnet predicted"))
 
 
 def test_a_classifier_predicts_the_same(stored):
