@@ -21,7 +21,7 @@ def filled_by(commit, script, tmp_path_factory, worker_id):
     folder = (base if worker_id == "master" else base.parent) / commit
     with FileLock(f"{folder}.lock"):
         if not (folder / "done").exists():
-            _unpack(commit, folder / "code")
+            unpack(commit, folder / "code", "mmuda", "configs")
             own = {"PYTHONPATH": str(folder / "code"), "XDG_CACHE_HOME": str(folder / "cache")}
             own |= {"OMP_NUM_THREADS": str(torch.get_num_threads()), "CUDA_VISIBLE_DEVICES": ""}
             command = [sys.executable, script.__file__]
@@ -30,8 +30,8 @@ def filled_by(commit, script, tmp_path_factory, worker_id):
     return folder
 
 
-def _unpack(commit, folder):
-    git = ["git", "-C", Path(__file__).parents[1], "archive", commit, "mmuda", "configs"]
+def unpack(commit, folder, *paths):
+    git = ["git", "-C", Path(__file__).parents[1], "archive", commit, *paths]
     archive = subprocess.run(git, capture_output=True)
     if archive.returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs git's history")
