@@ -40,4 +40,5 @@ nav:
       - formats.md
       - performance.md
       - architecture.md
+      - CHANGELOG.md
       - CONTRIBUTING.md

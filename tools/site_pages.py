@@ -9,7 +9,14 @@ from typing import Any
 from mkdocs.structure.files import File, Files
 
 _ROOT = Path(__file__).resolve().parents[1]
-_OUTSIDE = ("README.md", "CONTRIBUTING.md", "LICENSE", "configs/*/README.md", "examples/*.py")
+_OUTSIDE = (
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "LICENSE",
+    "configs/*/README.md",
+    "examples/*.py",
+)
 _LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#]+")
 _PICTURE = re.compile(r'(?<=<img src=")[^"]+')
 
