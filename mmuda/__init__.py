@@ -7,12 +7,12 @@ a trained model. Importing the package is cheap: torch and mmseg load when one i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mmuda import compat, moved
+from mmuda import compat
 from mmuda.errors import UserError
 
 if TYPE_CHECKING:
-    from mmuda import demo
     from mmuda.adapting import adapt, check, distill, judge, report
+    from mmuda.demonstration import demo
     from mmuda.deploying import export, load, predict
     from mmuda.engine import fetch, test, train
     from mmuda.evaluation.folders import score
@@ -43,6 +43,7 @@ __all__ = [
 
 _HOMES = {
     "adapting": ("adapt", "check", "distill", "judge", "report"),
+    "demonstration": ("demo",),
     "deploying": ("export", "load", "predict"),
     "engine": ("fetch", "test", "train"),
     "evaluation.folders": ("score",),
@@ -53,8 +54,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "demo":
-        return import_module("mmuda.demo")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"mmuda.{home}"), name)
@@ -67,4 +66,3 @@ def __dir__() -> list[str]:
 
 compat.allow_missing_mmcv_ops()
 compat.restore_find_loader()
-moved.keep_old_paths()

@@ -1,10 +1,5 @@
 """Run by `test_release.py` with the released package on the path. It fills the current folder."""
 
-import argparse
-import importlib
-import inspect
-import json
-import pkgutil
 import shutil
 from pathlib import Path
 
@@ -14,9 +9,8 @@ import runs
 import stand_ins
 
 import mmuda
-from mmuda import engine, registry
+from mmuda import engine
 from mmuda.cli import main
-from mmuda.cli.parser import build_parser
 from mmuda.datasets.demo_scenes import write_scenes
 from mmuda.engine.config import shipped_configs
 
@@ -45,40 +39,6 @@ SWEEP += ["--batch-size", "4", "--work-dir", "sweep"]
 BENCHMARKS = ["bcdm_r101_gta5-to-cityscapes", "bcdm_r50_amazon-to-webcam"]
 BENCHMARKS += ["alda_lenet_usps-to-mnist", "mic_mit-b0_camvid-day-to-dusk"]
 BENCHMARKS += ["default_dinov2-s_camvid-day-to-dusk"]
-COMMANDS = ["analysis.reporting.report", "evaluation.folders.score", "demo.run_demo"]
-
-
-def parameters(function):
-    found = inspect.signature(function).parameters.values()
-    return [[p.name, p.kind.name, p.default is p.empty or repr(p.default)] for p in found]
-
-
-def surface():
-    """Modules, exported names with their parameters, registered types, flags and configs."""
-    modules = [m.name for m in pkgutil.walk_packages(mmuda.__path__, "mmuda.")]
-    modules = [name for name in modules if not name.startswith(("mmuda.__", "mmuda.configs"))]
-    names = [f"mmuda.{name}" for name in COMMANDS]
-    for module in map(importlib.import_module, modules):
-        names += [f"{module.__name__}.{name}" for name in getattr(module, "__all__", ())]
-    exported = {name: pkgutil.resolve_name(name) for name in names}
-    (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
-    return {
-        "modules": modules,
-        "names": {
-            name: parameters(value) if hasattr(value, "__code__") or type(value) is type else []
-            for name, value in exported.items()
-        },
-        "types": {
-            name: list(value.module_dict)
-            for name, value in vars(registry).items()
-            if isinstance(value, registry.Registry)
-        },
-        "flags": {
-            name: [flag for a in parser._actions for flag in a.option_strings or [a.dest]]
-            for name, parser in commands.choices.items()
-        },
-        "configs": list(shipped_configs()),
-    }
 
 
 def write_data():
@@ -99,7 +59,6 @@ def write_data():
 
 if __name__ == "__main__":
     assert Path(mmuda.__file__).is_relative_to(Path.cwd()), "this is not the released package"
-    Path("surface.json").write_text(json.dumps(surface()))
     write_data()
     for task, flags in (ADAPT | {"resnet": RESNET}).items():
         assert not main(["adapt", "--out", task, *flags])

@@ -1,4 +1,4 @@
-"""Run by `test_release.py` with version 0.2 on the path. It fills the current folder with runs.
+"""Run by `test_second_release.py` with version 0.2 on the path. It fills the current folder.
 
 Each run of `RUNS` is made twice: to its end, and in `stopped/` up to its last iteration but one.
 """

@@ -11,6 +11,7 @@ import runs
 import stand_ins
 from PIL import Image
 
+import mmuda
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
 from mmuda.errors import Stopped
@@ -101,8 +102,8 @@ def test_an_error_in_a_loader_worker_has_no_traceback(root, tmp_path, capsys):
 
 
 def test_the_demo_can_be_run_again(capsys):
-    for _ in range(2):
-        assert main(["demo", "--iters", "4"]) == 0
+    assert mmuda.demo(iters=4).picture.exists()
+    assert main(["demo", "--iters", "4"]) == 0
     printed = capsys.readouterr().out
     for method in ("source_only", "bcdm"):
         results = json.loads(Path("work_dirs/demo", method, "results.json").read_text())

@@ -15,7 +15,7 @@ LAYERS = [
     {"assessing"},
     {"sweeping", "analysis", "testing", "suggesting"},
     {"adapting"},
-    {"demo", "reproducing"},
+    {"demonstration", "reproducing"},
     {"cli"},
 ]
 LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names}

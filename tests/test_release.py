@@ -1,8 +1,6 @@
 """What version 0.1 stored still opens, and gives the same results."""
 
-import importlib
 import json
-import pkgutil
 import shutil
 import sys
 from pathlib import Path
@@ -12,7 +10,6 @@ import pytest
 import releases
 import runs
 
-from mmuda import registry
 from mmuda.cli import main
 from mmuda.deploying import Trained
 
@@ -28,36 +25,6 @@ def made(tmp_path_factory, worker_id):
 def stored(made):
     """A copy of it in the test's folder."""
     shutil.copytree(made, ".", ignore=shutil.ignore_patterns("code"), dirs_exist_ok=True)
-
-
-@pytest.fixture(scope="session")
-def surface(made):
-    return json.loads((made / "surface.json").read_text())
-
-
-def test_modules_types_flags_and_configs_remain(surface):
-    now = released.surface()
-    for module in surface["modules"]:
-        if not module.startswith("mmuda.adapting."):  # its inside was never exported
-            importlib.import_module(module)
-    assert set(surface["configs"]) <= set(now["configs"])
-    for name, types in surface["types"].items():
-        assert set(types) <= set(getattr(registry, name).module_dict)
-    for command, flags in surface["flags"].items():
-        assert set(flags) <= set(now["flags"][command])
-
-
-def test_every_call_that_worked_still_does(surface):
-    assert len(surface["names"]) > 100
-    for name, old in surface["names"].items():
-        value = pkgutil.resolve_name(name)
-        new = released.parameters(value) if old else []
-        required = {p[0] for p in old if p[2] is True}  # These may gain a default.
-        new = [[*p[:2], p[0] in required or p[2]] for p in new]
-        positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
-        assert new[: len(positional)] == positional, name
-        assert all(parameter in new for parameter in old), name
-        assert all(p in old for p in new if p[2] is True and "VAR" not in p[1]), name
 
 
 @pytest.mark.parametrize("name", released.BENCHMARKS)

@@ -12,9 +12,9 @@ _Pairs = list[tuple[str, str]]
 
 
 def demo(**options: Any) -> None:
-    from mmuda.demo import run_demo
+    from mmuda import demonstration
 
-    outcome = run_demo(**options)
+    outcome = demonstration.demo(**options)
     print("\nmIoU on the hazy scenes, whose labels neither run trained on:")
     for method, results in outcome.results.items():
         print(f"  {method:<12} {results['metrics']['mIoU']:5.1f}")

@@ -9,25 +9,7 @@ from mmuda.compat import package_versions
 from mmuda.engine.config import config_name
 from mmuda.files import relative_path, write_json
 from mmuda.storage.checkpoints import plain
-from mmuda.storage.results import (
-    BASELINE,
-    RESULTS,
-    WORK_DIRS,
-    checkpoint_of,
-    holds_training_run,
-    read_results,
-)
-
-# All but `write_results` are here for programs that import them by this path.
-__all__ = [
-    "BASELINE",
-    "RESULTS",
-    "WORK_DIRS",
-    "checkpoint_of",
-    "holds_training_run",
-    "read_results",
-    "write_results",
-]
+from mmuda.storage.results import RESULTS
 
 
 def write_results(

@@ -1,10 +1,8 @@
 """`mmuda demo`: source-only against BCDM on drawn scenes, through the usual train and test."""
 
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from mmuda import engine
@@ -26,7 +24,7 @@ class DemoOutcome:
     picture: Path
 
 
-def run_demo(
+def demo(
     out: StrPath = "work_dirs/demo",
     seed: int = 0,
     iters: int | None = None,
@@ -73,12 +71,3 @@ def _claim(folders: list[Path]) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         make_folder(folder, "--out")
         (folder / _MARK).touch()
-
-
-class _CallableModule(ModuleType):
-    """`mmuda.demo` names this module and, like every other command, a function."""
-
-    __call__ = staticmethod(run_demo)
-
-
-sys.modules[__name__].__class__ = _CallableModule

@@ -1,1 +1,0 @@
-_base_ = "afn_lenet_usps-to-mnist_afn-bottleneck.py"
