@@ -28,7 +28,7 @@ def tune_process(trains: bool = True) -> None:
     # Otherwise glibc gives back each pass's tensors, and the next faults them in page by page.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 2**30)
-        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**30 if trains else 2**26)
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2**30 if trains else 2**22)
     # Weight decay takes unused weights down to subnormal numbers, which make products several
     # times slower on Intel. The mode passes only to threads that start later, so set it early.
     torch.set_flush_denormal(True)
