@@ -33,6 +33,7 @@ setup(
         "rasterio",
         "scipy",
         "scikit-learn",
+        "joblib",
         "matplotlib",
         "timm",
         "huggingface_hub",

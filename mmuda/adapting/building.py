@@ -8,6 +8,7 @@ from mmengine import Config
 
 from mmuda.adapting.plan import Plan, Stream
 from mmuda.datasets.configs import dataset_configs, scoring_loader
+from mmuda.datasets.varying import ZOOMS
 from mmuda.engine.config import configs_folder, load_config
 from mmuda.storage.input_spec import InputSpec
 
@@ -27,8 +28,6 @@ def build_config(plan: Plan) -> Config:
     if plan.views.pad:
         model["data_preprocessor"].update(size=plan.views.crop, size_divisor=None)
     loaders: dict[str, Any] = {"num_workers": plan.workers}
-    if plan.views.count:
-        loaders["views"] = plan.views.count
     for role in [role for role in ("source", "target") if role in plan.streams]:
         stream = plan.streams[role]
         dataset = _dataset(stream, _training_pipeline(plan, labelled=role == "source"))
@@ -83,13 +82,13 @@ def add_labelled_target(
 
 
 def with_target_size(settings: Mapping[str, Any], size: Sequence[int]) -> dict[str, Any]:
-    """A copy of a config with fixed views, whose target is resized to this height and width."""
+    """A copy of a config with zoomed crops, whose target is resized to this height and width."""
     changed = copy.deepcopy(dict(settings))
     loaders = [changed["train_dataloader"].get(role) for role in ("target", "labelled_target")]
     loaders += [changed.get("val_dataloader"), changed.get("test_dataloader")]
     pipelines = [dataset["pipeline"] for loader in loaders for dataset in dataset_configs(loader)]
     for step in (step for steps in (*pipelines, changed["test_pipeline"]) for step in steps):
-        if step["type"] == "RandomZoom":
+        if step["type"] in ZOOMS:
             step["size"] = tuple(size)
         elif step["type"] == "Resize":
             step["scale"] = tuple(size[::-1])
@@ -118,13 +117,11 @@ def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
             steps.append(dict(type="RandomResizedCrop", size=views.crop[0], area=views.crop_area))
         label = [dict(type="LoadLabel")] * labelled
         return [_LOAD, *steps, _FLIP, *label, dict(type="PackImage")]
-    if views.count and views.crop:
-        size, octaves = (views.source_size, 0.9) if labelled else (views.size, 0.3)
-        steps = [dict(type="RandomZoom", size=size, octaves=octaves, least=max(views.crop))]
-    if views.crop:
+    if views.source_size:
+        size, octaves = (views.source_size, 0.77) if labelled else (views.size, 0.38)
+        steps = [dict(type="ZoomedCrop", size=size, crop_size=views.crop, octaves=octaves)]
+    elif views.crop:
         steps.append(dict(type="CropNearClass", crop_size=views.crop))
-    if views.count and labelled:
-        steps.append(dict(type="VaryIntensity"))
     mask = [dict(type="LoadMask")] * labelled
     return [_LOAD, *mask, *steps, _FLIP, dict(type="PackSegInputs")]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import torch
@@ -14,8 +15,7 @@ from torch import Tensor
 
 from mmuda.adapting.building import with_target_size
 from mmuda.adapting.plan import PLAN, last_stage
-from mmuda.adapting.thresholding import agreement_by_threshold, fit_self_training
-from mmuda.adapting.zooming import Size, climb, expected_iou
+from mmuda.adapting.zooming import Size, climb, expected_iou, kappa
 from mmuda.datasets.geometry import resized_like_pillow
 from mmuda.datasets.scenes import read_sample
 from mmuda.deploying.preparing import Preparation
@@ -25,14 +25,16 @@ from mmuda.evaluation.confusion import foreground
 from mmuda.files import write_json
 from mmuda.methods import Batch, Network
 from mmuda.progress import tracked
+from mmuda.registry import ADDONS
 from mmuda.storage.checkpoints import read_checkpoint, write_checkpoint
 from mmuda.storage.trained import Trained
 
-_PIXELS_SEEN, _LEAST_IMAGES = 16 * 384**2, 6
+_PIXELS_SEEN, _LEAST_IMAGES = 12 * 384**2, 4
+_LEAST_KAPPA = 30  # Empty masks have 0, and would teach the network to find nothing.
 
 
 def calibrate_to_target(run: Path) -> None:
-    """Give a run that has paused before its last stage the size and threshold for its target."""
+    """Give a run that has paused before its last stage the size that suits its target."""
     trained = Trained(run)
     planned: Any = tuple(trained.stored("zoom_search").size)
     target, objects = RunData(trained).target, foreground(trained.classes)
@@ -49,13 +51,14 @@ def calibrate_to_target(run: Path) -> None:
         "zoom": f"The first stage's model expects an IoU on the target of {tried}. The target is "
         f"resized to {size[1]}×{size[0]}."
     }
-    method = last_stage(config["train_cfg"])["method"]
-    keeps_areas = (method.get("teacher") or {}).get("keeps_areas")
-    if len(trained.classes) == 2 and keeps_areas and len(scores) > 1:
-        margins = {each: _margins(logits(each), planned) for each in scores}
-        agreement = agreement_by_threshold(margins.pop(size), [*margins.values()])
-        reached, reasons["threshold"] = fit_self_training(method, agreement, trained.classes[1])
-        config["zoom_search"]["agreement"] = reached / 100
+    if others := scores.keys() - {size}:
+        masks = {each: _masks(logits(each), planned) for each in scores}
+        agreement = mean(kappa(masks[size], masks[other]) for other in others)
+        config["zoom_search"]["agreement"] = agreement / 100
+        reasons["agreement"] = f"The masks at those sizes agree with a kappa of {agreement:.1f}."
+        if agreement < _LEAST_KAPPA:
+            _drop_self_training(last_stage(config["train_cfg"])["method"])
+            reasons["agreement"] += " That is too little to learn from, so self-training is off."
     print(*(f"  {subject}: {reason}" for subject, reason in reasons.items()), sep="\n", flush=True)
 
     _update_plan(run / PLAN, config, reasons)
@@ -74,8 +77,14 @@ def _update_plan(file: Path, config: dict[str, Any], reasons: dict[str, str]) ->
         write_json(file, plan)
 
 
-def _margins(logits: Tensor, size: Size) -> Tensor:
-    return F.interpolate(logits[:, 1:] - logits[:, :1], size, mode="bilinear")
+def _drop_self_training(method: dict[str, Any]) -> None:
+    for key, addon in method.get("addons", {}).items():
+        if addon and ADDONS.build(dict(addon)).needs_labels:
+            method["addons"][key] = None
+
+
+def _masks(logits: Tensor, size: Size) -> Tensor:
+    return torch.cat([F.interpolate(z[None], size, mode="bilinear").argmax(1) for z in logits])
 
 
 @torch.no_grad()

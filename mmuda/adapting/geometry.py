@@ -16,8 +16,7 @@ from mmuda.models.windows import Windows
 from mmuda.reading.raster import MAX_PIXELS
 
 _MOST_ENLARGED = 2
-_ENLARGED, _LEAST_SIDE = 1.5, 384  # for views; an object must span a few patches of 16 pixels
-_LARGE = 96  # pixels of an object's width in the enlarged image, against crops of 224
+_ENLARGED, _LEAST_SIDE = 1.5, 384  # An object must span a few patches of 16 pixels.
 _LEAST_SHRINKING = 1.5  # Up to this, tiles would gain too little.
 _THINNEST = 3.5  # pixels; the resizing networks predict about one cell in so many
 _LONGEST_WHOLE = 1024  # `predict` tiles longer images of a model that does not resize.
@@ -49,15 +48,6 @@ def thin_classes(profile: DataProfile, shrinking: float) -> list[str]:
     shares, thickness = source.shares or {}, source.thickness or {}
     common = max(thickness, key=shares.__getitem__, default=None)
     return [n for n, pixels in thickness.items() if n != common and pixels / shrinking < _THINNEST]
-
-
-def has_large_objects(profile: DataProfile, recipe: Recipe) -> bool:
-    """Whether the rarest class's objects are so wide that the recipe's views would cut them."""
-    source = profile.domains["source"]
-    shares, thickness = source.shares or {}, source.thickness or {}
-    rarest = min(thickness, key=shares.__getitem__, default=None)
-    zoom = _enlarged(source.side, recipe) / source.side
-    return rarest is not None and 2 * thickness[rarest] * zoom >= _LARGE
 
 
 def tiled(recipe: Recipe, tile: tuple[int, int] | None, reason: str) -> Geometry:
@@ -92,8 +82,8 @@ def resized(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) 
 
 
 def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -> Geometry:
-    """Each domain is enlarged by half, within the recipe's bounds, and seen in fixed views."""
-    assert recipe.crop and recipe.views
+    """Each domain is enlarged by half, within the recipe's bounds, and seen in zoomed crops."""
+    assert recipe.crop
 
     def size_of(role: str) -> tuple[int, int]:
         domain = profile.domains[role]
@@ -102,13 +92,11 @@ def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -
 
     source, target = size_of("source"), size_of("target")
     side = min(*recipe.crop, *(size or ()))
-    count = int(np.clip(2 * len(profile.domains["source"].sizes), recipe.views, 4 * recipe.views))
     return Geometry(
-        Views(target, crop=(side, side), source_size=source, count=count),
+        Views(target, crop=(side, side), source_size=source),
         dict(size=target, mode=recipe.interpolation),
         f"The source is resized to {_shown(source)} and the target to {_shown(target)}. Training "
-        f"sees {count} crops of {side}×{side} of each, at random zooms and in random directions."
-        + _warning(profile, target),
+        f"sees crops of {side}×{side} at random zooms." + _warning(profile, target),
     )
 
 

@@ -22,8 +22,7 @@ class Views:
         crop: the size of a random crop.
         crop_area: a classifier's crop is resized from this range of fractions of the image's area.
         pad: whether crops of small images are padded, so that all are equal.
-        source_size: the source's `size`, if it differs from the target's.
-        count: with it, each domain has so many fixed views, each at a random zoom and direction.
+        source_size: with it, the source has this `size`, and both domains' crops are zoomed.
     """
 
     size: tuple[int, int] | None = None
@@ -32,7 +31,6 @@ class Views:
     crop_area: tuple[float, float] | None = None
     pad: bool = False
     source_size: tuple[int, int] | None = None
-    count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,16 +75,8 @@ class Plan:
 
     def baseline(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        plan = replace(self.with_inversion(False), searches_zoom=False)
-        return replace(plan, method="source_only", **without_adaptation(vars(self)))
-
-    def with_inversion(self, inverts: bool) -> Self:
-        """Whether the target, and every image that the model is given later, is inverted."""
-        streams = copy.deepcopy(dict(self.streams))
-        for dataset in (d for role in streams.keys() - {"source"} for d in streams[role].datasets):
-            dataset["scaling"]["inverts"] = inverts
-        scaling = self.input_spec.scaling and replace(self.input_spec.scaling, inverts=inverts)
-        return replace(self, streams=streams, input_spec=replace(self.input_spec, scaling=scaling))
+        changes = without_adaptation(vars(self))
+        return replace(self, method="source_only", searches_zoom=False, **changes)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import joblib
 import torch
 from mmengine import Config
 
@@ -24,8 +25,8 @@ from mmuda.registry import METHODS
 from mmuda.storage.input_spec import InputSpec
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
-_OF_THE_DEFAULT = ("default", "source_only")
 _LABELLED_WEIGHT = 4  # Where the domains are labelled differently, the target's way should win.
+_MOST_WORKERS = 4
 _SMALL_GPU = 20 * 2**30
 _FINE_TUNING_RATE = 2e-5  # for a network that is trained already
 
@@ -35,12 +36,19 @@ class Hardware:
     device: str = "cpu"
     memory: int = 0  # a CUDA device's, in bytes
     has_bfloat16: bool = False  # whether a CPU has instructions for it
+    cores: int = 1
 
     @classmethod
     def here(cls) -> Self:
         device = get_device()
         memory = torch.cuda.get_device_properties().total_memory if device == "cuda" else 0
-        return cls(device, memory, device == "cpu" and torch.cpu._is_avx512_bf16_supported())
+        has_bfloat16 = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return cls(device, memory, has_bfloat16, joblib.cpu_count())
+
+    @property
+    def workers(self) -> int:
+        """For each domain's loader. On a CPU they would only take cores from the network."""
+        return min((self.cores - 1) // 2, _MOST_WORKERS) if self.device == "cuda" else 0
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     elif hardware.has_bfloat16 and model.get("backbone", {}).get("cache_mb") and segments:
         settings["train_cfg"]["amp"] = True
         reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
-    searches_zoom = bool(views.count and choices.method == "default" and not choices.size)
+    searches_zoom = bool(views.source_size and choices.method == "default" and not choices.size)
     if searches_zoom := searches_zoom and settings["train_cfg"]["stage1"]["iters"] > 0:
         reasons["zoom"] = "After the first stage, the target gets the size that suits it best."
     plan = Plan(
@@ -99,7 +107,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         spec,
         views,
         streams,
-        workers=recipe.workers,
+        workers=hardware.workers,
         starting=start.settings if start else {},
         reasons=reasons,
         searches_zoom=searches_zoom,
@@ -124,12 +132,8 @@ def _pick_backbone(
     why_tiles = "--tile is given" if choices.tile else None
     if choices.start:
         return "r18", why_tiles, choices.start.description
-    name = choices.backbone or ("dinov2-b" if on_cuda else "dinov2-s")
-    finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
-    native = RECIPES["segmentation"]["dinov2-s-native"]
-    finds_objects = finds_objects and not geometry.has_large_objects(profile, native)
-    if finds_objects and not choices.backbone:
-        name = "dinov2-s-native"
+    classifier = "dinov2-b" if on_cuda else "dinov2-s"
+    name = choices.backbone or ("dinov2-s-native" if segments else classifier)
     if profile.channels > 3 and not choices.backbone:
         name = "unet-r18" if segments else "r18"
     if segments and not (choices.size or choices.tile):
@@ -141,9 +145,8 @@ def _pick_backbone(
         return name, why_tiles, f"It is {name}, since {reason}."
     if why_tiles:
         return "unet-r18", why_tiles, "It is unet-r18, which is quick and precise on tiles."
-    if finds_objects:
-        reason = "which joins DINOv2's features with fine edges, for one class on a background"
-        return name, None, f"It is {name}, {reason}."
+    if segments:
+        return name, None, f"It is {name}, which joins DINOv2's features with fine edges."
     size = "large recipe suits a CUDA device" if on_cuda else "small recipe suits this device"
     return name, None, f"It is {name}, since DINOv2's features hold across domains and the {size}."
 
@@ -157,7 +160,7 @@ def _pick_geometry(
         return geometry.own(profile, recipe, choices.start.size)
     if choices.start:
         return geometry.inherited(profile, recipe, choices.start, choices.size)
-    return (geometry.zoomed if recipe.views else geometry.resized)(profile, recipe, choices.size)
+    return (geometry.zoomed if recipe.zooms else geometry.resized)(profile, recipe, choices.size)
 
 
 def use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
@@ -272,7 +275,7 @@ def _streams(
         streams["source"] = replace(streams["source"], sampler=recipe.sampler, hold_out=held)
     return (
         streams,
-        samples if views.size and not views.count else 2**31,
+        samples if views.size and not views.source_size else 2**31,
     )  # Random crops give any number of samples.
 
 

@@ -25,7 +25,7 @@ class Recipe:
         crop_fraction, crop_area: a classifier's crop has that fraction of the side, and is resized
             from that range of fractions of the area.
         ten_crops: whether a classifier is scored on ten crops.
-        views: the least number of fixed views of each domain, if the recipe trains on such.
+        zooms: whether each domain has a size of its own, around which its crops are zoomed.
     """
 
     model: str | None
@@ -42,8 +42,7 @@ class Recipe:
     interpolation: str = "bicubic"
     sampler: str = "ShuffleSampler"
     guard_probe: int = 32
-    workers: int = 0
-    views: int | None = None
+    zooms: bool = False
 
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
@@ -122,26 +121,25 @@ RECIPES = {
             crop=(512, 512),
             sampler="RareClassSampler",
             guard_probe=64,
-            workers=4,
         ),
         "dinov2-s-native": Recipe(
             "dinov2-s_native",
-            "adamw_frozen",
+            "adamw_tuned",
             _default()
             | dict(
                 addons=dict(
-                    style=dict(type="SpectrumStyle", repeatable=True),
-                    taught=dict(type="WeakToStrong", iou_weight=1),
+                    style=dict(type="SpectrumStyle"),
+                    taught=dict(type="WeakToStrong", iou_weight=1, repeatable=False),
                 ),
-                teacher=dict(decay=0.98, keeps_areas=True),
+                teacher=dict(decay=0.98),
             ),
             size=(640, 640),
-            changes=_HALVED
-            | {"optim_wrapper.optimizer.weight_decay": 0.01}
-            | _stages(method=_WITH_IOU, iters=(400, 200), batch_size=4, lr_mult=(2, 1)),
+            changes=_HALVED,
             multiple=16,
             crop=(224, 224),
-            views=192,
+            sampler="ClassBalancedSampler",
+            guard_probe=16,
+            zooms=True,
         ),
         "unet-r18": Recipe(
             "unet_r18",
@@ -196,7 +194,6 @@ RECIPES = {
             ten_crops=True,
             interpolation="bilinear",
             guard_probe=1024,
-            workers=4,
         ),
         "r18": _RESNET_CLASSIFIER,
         "r50": replace(_RESNET_CLASSIFIER, model="r50_two-heads"),

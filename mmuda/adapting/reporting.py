@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mmuda.adapting.plan import PLAN
 from mmuda.adapting.stored_run import StoredRun
 from mmuda.analysis.report_page import REPORT, write_report
 from mmuda.assessing.probe import Probe
@@ -23,6 +24,7 @@ def report(
     *,
     out: StrPath | None = None,
     data_root: StrPath | None = None,
+    analyses: bool = False,
     trust_guesses: bool = False,
     device: str | None = None,
     **moved: Paths,
@@ -35,6 +37,7 @@ def report(
         runs: work folders or checkpoints that share their target.
         out: the file to write; by default `report.html` in the first run.
         data_root: where a benchmark's data is now.
+        analyses: add the papers' analyses, which runs of `train` always get.
         trust_guesses: accept `val` labels that are a model's untouched guesses.
         device: by default a GPU if there is one.
         **moved: where the `source`, `target`, `val` and other folders of `adapt` are now.
@@ -65,5 +68,6 @@ def report(
         path = Path(out or probes[0].trained.path.with_name(REPORT))
         if path.suffix.lower() not in (".html", ".htm"):
             raise UserError(f"--out {path} must end in .html.")
-        write_report(probes, path)
+        is_planned = any(model.path.with_name(PLAN).is_file() for model in models.values())
+        write_report(probes, path, analyses=analyses or not is_planned)
     return path

@@ -18,6 +18,7 @@ from mmuda.adapting.stored_run import StoredRun
 from mmuda.adapting.target_labels import ROLE
 from mmuda.adapting.untouched import UNTOUCHED
 from mmuda.datasets.configs import dataset_configs
+from mmuda.datasets.varying import ZOOMS
 from mmuda.engine.config import LOADERS, config_name, stage_configs
 from mmuda.errors import UserError, some
 from mmuda.files import relative_path
@@ -164,11 +165,8 @@ def require_same_choices(run: StoredRun, choices: Choices) -> None:
     dataset = cfg.train_dataloader.target.dataset
     pipeline = dataset.get("datasets", [dataset])[0].pipeline
     steps = {step.type: step for step in pipeline}
-    size = (
-        steps["Resize"].scale[::-1]
-        if "Resize" in steps
-        else steps.get("RandomZoom", {}).get("size")
-    )
+    zooming = next((steps[kind] for kind in ZOOMS if kind in steps), {})
+    size = steps["Resize"].scale[::-1] if "Resize" in steps else zooming.get("size")
     differing = {
         "--method": choices.method != "default" and not name.startswith(f"{choices.method}_"),
         "--backbone": choices.backbone and not name.endswith(f"_{choices.backbone}"),

@@ -15,6 +15,7 @@ from mmuda.adapting.planner import use_bands
 from mmuda.adapting.recipes import RECIPES, Recipe
 from mmuda.adapting.target_labels import TRAINED
 from mmuda.datasets.configs import dataset_configs
+from mmuda.datasets.varying import ZOOMS
 from mmuda.errors import UserError, some
 from mmuda.storage.input_spec import InputSpec
 from mmuda.storage.trained import Trained
@@ -73,7 +74,7 @@ def student_config(teacher: Trained, backbone: str | None, labels: Path) -> Conf
     data = {role: _stream(loader, teacher) for role, loader in loaders.items() if loader}
     if "target" not in data:
         raise UserError(f"The config of {teacher.path} has no target for it to label.")
-    views, spec = _geometry(task, recipe, spec, has_small_objects="views" in streams)
+    views, spec = _geometry(task, recipe, spec, _zoomed_crop(streams))
     mean, std = (tuple(model["data_preprocessor"][name]) for name in ("mean", "std"))
     spec = replace(spec, mean=mean, std=std)
     plan = Plan(task, "distilled", backbone, teacher.classes, spec, views, data, **settings)
@@ -94,19 +95,29 @@ def _stream(loader: Mapping[str, Any], teacher: Trained) -> Stream:
     return Stream(datasets)
 
 
+def _zoomed_crop(streams: Mapping[str, Any]) -> int | None:
+    """The side of the teacher's training crops, if it zoomed them."""
+    steps = next(dataset_configs(streams["target"]))["pipeline"]
+    sides = (max(step["crop_size"]) for step in steps if "crop_size" in step)
+    return next(sides, None) if any(step["type"] in ZOOMS for step in steps) else None
+
+
 def _geometry(
-    task: str, recipe: Recipe, spec: InputSpec, has_small_objects: bool
+    task: str, recipe: Recipe, spec: InputSpec, crop: int | None
 ) -> tuple[Views, InputSpec]:
     """The teacher's size, but never enlarged: a U-Net needs no more pixels than the image has."""
     if task == "classification":
         side = min(spec.crop or min(spec.size or spec.limits or recipe.size), 224)
         views = Views((side, side), crop=(side, side), crop_area=recipe.crop_area)
         return views, replace(spec, size=(side, side), limits=None, crop=None, mode="bilinear")
+    zoom = 1.0
     if spec.size and spec.image_sides:
         zoom = min(spec.image_sides[1] / math.sqrt(math.prod(spec.size)), 1)
         height, width = (max(round(zoom * s / _SIDE_STEP), 2) * _SIDE_STEP for s in spec.size)
         spec = replace(spec, size=(height, width), mode="bilinear")
-    side = _SMALL_CROP if has_small_objects or not spec.resizes else _WIDE_CROP
+    side = _WIDE_CROP if spec.resizes else _SMALL_CROP
+    if crop:  # It sees as much of an image as its teacher did.
+        side = max(round(zoom * crop / _SIDE_STEP) * _SIDE_STEP, _SMALL_CROP)
     return Views(spec.size, crop=(side, side)), spec
 
 

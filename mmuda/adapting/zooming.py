@@ -54,6 +54,18 @@ def expected_iou(probabilities: Sequence[Tensor], classes: Sequence[int]) -> flo
     return 100 * float((overlap / (pixels.sum(1) + masks.sum(1) - overlap + 1))[classes].mean())
 
 
+def kappa(first: Tensor, second: Tensor) -> float:
+    """Cohen's kappa of two maps of classes, in percent. Unlike IoU, it does not reward one class.
+
+    Two maps of a single class have 0, where scikit-learn's is undefined.
+    """
+    classes = int(max(first.max(), second.max())) + 1
+    ours, theirs = (ids.flatten().bincount(minlength=classes) for ids in (first, second))
+    chance = float(ours.double() @ theirs.double()) / first.numel() ** 2
+    observed = int((first == second).sum()) / first.numel()
+    return 100 * (observed - chance) / (1 - chance) if chance < 1 else 0.0
+
+
 def _zoomed(size: Size, zoom: float) -> Size:
     least, most = min(_LEAST_SIDE / min(size), 1), math.sqrt(_MOST_PIXELS / math.prod(size))
     zoom = min(max(zoom, least), most)

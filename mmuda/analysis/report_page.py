@@ -28,16 +28,18 @@ _Probes = Mapping[str, Probe]
 
 
 def write_report(
-    probes: Sequence[Probe], path: Path, verdict: Mapping[str, Any] | None = None
+    probes: Sequence[Probe],
+    path: Path,
+    verdict: Mapping[str, Any] | None = None,
+    analyses: bool = False,
 ) -> None:
     """`verdict` is that of these runs, if it is known already."""
     make_folder(path.parent, "--out")
     # Names are text: `$` starts no formula, and a glyph that the font lacks is no fault.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        text = page(
-            "mmuda report", tag("h1", "Did adaptation help?"), *_body(_named(probes), verdict)
-        )
+        body = _body(_named(probes), verdict, analyses)
+        text = page("mmuda report", tag("h1", "Did adaptation help?"), *body)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -68,7 +70,7 @@ def _method_name(probe: Probe) -> str:
     return "baseline" if is_supervised else method
 
 
-def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
+def _body(probes: _Probes, verdict: Mapping[str, Any] | None, analyses: bool) -> Iterator[Html]:
     baselines = [name for name, p in probes.items() if p.trained.meta["method"] == "source_only"]
     adapted = next((name for name in probes if name not in baselines), next(iter(probes)))
     baseline = next((name for name in baselines if name != adapted), None)
@@ -89,8 +91,10 @@ def _body(probes: _Probes, verdict: Mapping[str, Any] | None) -> Iterator[Html]:
         *gallery(probes, adapted),
     )
     yield from _scores(probes)
-    yield from _training(probes)
-    yield from _analyses(probes)
+    yield from _losses(probes)
+    if analyses:
+        yield from _convergence(probes)
+        yield from _analyses(probes)
     about = [
         [name, p.trained.path, p.trained.meta["seed"], p.trained.meta["iteration"]]
         for name, p in probes.items()
@@ -149,10 +153,13 @@ def _cell(score: float, metric: str) -> str:
     return "–" if math.isnan(score) else f"{score:.1f}{dice}"
 
 
-def _training(probes: _Probes) -> Iterator[Html]:
+def _losses(probes: _Probes) -> Iterator[Html]:
     losses = {name: history.loss_curves(p.trained.path.parent) for name, p in probes.items()}
     if logged := {name: curves for name, curves in losses.items() if curves}:
         yield _figure("Loss curves", "Each term before its weight.", figures.lines(logged))
+
+
+def _convergence(probes: _Probes) -> Iterator[Html]:
     curves = {name: history.checkpoint_curves(probe) for name, probe in probes.items()}
     titles = {"score": "target score, %", "changed": "predictions unlike the final ones, %"}
     panels = {

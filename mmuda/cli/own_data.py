@@ -128,6 +128,7 @@ def add_report(parser: ArgumentParser) -> None:
     add("runs", nargs="+", metavar="RUN", help="work folders or checkpoints, with one target")
     add("--out", metavar="FILE", help="the page to write; default: report.html in the first run")
     add("--data-root", metavar="DIR", help="where a benchmark's data is now")
+    add("--analyses", action="store_true", help="add the papers' analyses to a run of adapt")
     _add_folders(parser, note="Give those that have moved since the run.")
     _add_trust(parser)
     options.add_device(parser)

@@ -9,6 +9,7 @@ from mmseg.datasets import BaseSegDataset
 
 from mmuda.datasets.pieces import ENDINGS, Piece, named_files
 from mmuda.datasets.scenes import SceneCache, regions_of
+from mmuda.datasets.varying import ZOOMS
 from mmuda.errors import UserError, some
 from mmuda.reading.mask_sets import (
     Mask,
@@ -73,7 +74,7 @@ class LabelledTarget(BaseSegDataset):
             self._by_piece |= self._labelled_in(place, number in undrawn_left_out)
         steps = {step["type"] for step in kwargs.get("pipeline", ())}
         crops = [mask.path for piece, mask in self._by_piece.items() if piece.window]
-        if crops and steps & {"Resize", "RandomZoom"}:
+        if crops and steps & {"Resize", *ZOOMS}:
             raise UserError(f"{crops[0]} labels a crop, so the run needs tiles. Give --tile.")
         self.labelled_masks = list(self._by_piece.values())
         palette = listed.colours or palette_for(classes)

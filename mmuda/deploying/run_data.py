@@ -11,6 +11,7 @@ from torch.utils.data import Subset
 from mmuda.datasets.configs import dataset_configs, share_classes
 from mmuda.datasets.holding_out import held_out_indices, without_held_out
 from mmuda.datasets.transforms import without_labels
+from mmuda.datasets.varying import ZOOMS
 from mmuda.errors import UserError, blame_config
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
@@ -110,9 +111,9 @@ class RunData:
     def _source(self, **changes: Any) -> Any:
         steps = [s for s in self._trained.test_pipeline if s["type"] not in SIMULATED_SHIFTS]
         loader = self._stream("source")
-        # With fixed views, the source has a size of its own.
+        # Where training zooms, the source has a size of its own.
         own = next(dataset_configs(loader)).get("pipeline", ())
-        for size in (step["size"] for step in own if step["type"] == "RandomZoom"):
+        for size in (step["size"] for step in own if step["type"] in ZOOMS):
             steps = [
                 s | {"scale": tuple(size[::-1])} if s["type"] == "Resize" else s for s in steps
             ]

@@ -272,7 +272,10 @@ class StagedLoop(BaseLoop):
         stage = self.stage
         seed = derive_seed(stage.seed, "network", step)
         _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
-        batches = {domain: to_batch(domain, data[domain], self.runner.model) for domain in data}
+        batches = {
+            domain: stage.augmented(updater.net, to_batch(domain, samples, self.runner.model))
+            for domain, samples in data.items()
+        }
         if "source" not in batches and stage.method.uses_source:
             batches["source"] = batches.pop("labelled_target")
         labelled = batches.pop("labelled_target", None)

@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,7 +18,8 @@ from mmuda.engine.domains import build_stream
 from mmuda.engine.guard import Guard
 from mmuda.errors import UserError, blame_config, some
 from mmuda.losses import Term
-from mmuda.methods import LabelledBatch, Method, Network
+from mmuda.methods import Batch, LabelledBatch, Method, Network
+from mmuda.methods.interface.looks import vary_looks
 from mmuda.registry import METHODS, SCHEDULES
 from mmuda.seeding import derive_seed, seeded
 
@@ -30,6 +32,7 @@ class Stage:
         lr_mult: multiplies every learning rate of `optim_wrapper`.
         schedule: the learning rate's course over the stage; constant if None.
         source_augment, target_augment: pipeline steps that only this stage has.
+        varies_looks: whether labelled batches go through `vary_looks` on the device.
         guard: arguments of the `Guard` that judges the stage when it ends.
         uses_labelled_target: whether the stage reads that stream, if the run has it.
         labelled_weight: multiplies the loss on that stream.
@@ -49,6 +52,7 @@ class Stage:
         schedule: dict | None = None,
         source_augment: Sequence[dict] | None = None,
         target_augment: Sequence[dict] | None = None,
+        varies_looks: bool = False,
         guard: Mapping[str, Any] | None = None,
         uses_labelled_target: bool = True,
         labelled_weight: float = 1.0,
@@ -63,6 +67,7 @@ class Stage:
         self.num_workers = loader_cfg.get("num_workers", 0)
         require_count("train_dataloader.num_workers", self.num_workers, least=0)
         self.lr_mult, self.labelled_weight = float(lr_mult), float(labelled_weight)
+        self.varies_looks = varies_looks
         self.schedule = SCHEDULES.build(schedule) if schedule else None
         with seeded(derive_seed(self.seed, "method")):  # the network's start must not depend on it
             self.method: Method = METHODS.build(method)
@@ -135,6 +140,11 @@ class Stage:
         with seeded(derive_seed(self.seed, "parts")), blame_config(f"train_cfg.{self.name}"):
             self.method.build(net)
         return net
+
+    def augmented(self, net: Network, batch: Batch) -> Batch:
+        if not (self.varies_looks and isinstance(batch, LabelledBatch)):
+            return batch
+        return replace(batch, images=net.from_pixels(vary_looks(net.to_pixels(batch.images))))
 
     def labelled_loss(self, net: Network, batch: LabelledBatch) -> dict[str, Term]:
         terms = self.method.labelled_loss(net, batch)

@@ -69,6 +69,7 @@ class DINOv2(nn.Module):
             raise ValueError(f"out_blocks must rise, and end with the last of {depth} blocks")
         self.pooled, self.frozen_blocks = pooled, depth - trained_blocks
         self.half_weights, self.stride = half_weights, stride
+        self.tunes_blocks = trained_blocks > 0 and not adapter_rank
         self.out_channels = 2 * width if pooled else width
         norm: Any = partial(nn.LayerNorm, eps=1e-6)
         self.patch_embed = nn.Conv2d(in_channels, width, PATCH, PATCH)
@@ -124,7 +125,8 @@ class DINOv2(nn.Module):
 
     def _recalled(self, images: Tensor, grid: list[int]) -> Tensor:
         compute = partial(self._frozen_pass, grid=grid)
-        if self._cache is None or not images.is_cpu or images.requires_grad:
+        is_new = self.training and self.tunes_blocks  # Tuned blocks get new crops in every batch.
+        if self._cache is None or not images.is_cpu or images.requires_grad or is_new:
             return compute(images)
         return self._through_cache(self._cache, images, compute, grid[0] * grid[1])
 

@@ -1,6 +1,7 @@
 """Joining a transformer's patch features with a path at the image's own resolution."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -16,11 +17,13 @@ class NativeNeck(nn.Module):
     """The patches say what an object is, and a small U-Net on the image says where its edges are.
 
     It takes what `DINOv2` gives, and returns one map at half the image's resolution. The U-Net sees
-    only local contrast. In training that is also perturbed, which costs no pass of the backbone.
+    only local contrast.
 
     Args:
         dropout: of the patch features' channels.
         patch_dropout: the probability that an image's U-Net must do without the patches.
+        groups: of a group normalisation after each 3×3 convolution, which speeds learning up.
+        perturbs: whether training varies the local contrast, for images that are not augmented.
     """
 
     def __init__(
@@ -31,24 +34,27 @@ class NativeNeck(nn.Module):
         dropout: float = 0.1,
         patch_dropout: float = 0.15,
         bands: int = 3,
+        groups: int | None = None,
+        perturbs: bool = True,
     ) -> None:
         super().__init__()
         width, self.patch_dropout = out_channels, patch_dropout
+        self.perturbs, block = perturbs, partial(_block, groups)
         self.project = nn.Sequential(
             nn.Dropout2d(dropout), nn.Conv2d(in_channels, hidden, 1), nn.GELU()
         )
-        self.context = _block(hidden, hidden)
+        self.context = block(hidden, hidden)
         self.cells = nn.Sequential(nn.Conv2d(hidden, width * _CELLS**2, 1), nn.PixelShuffle(_CELLS))
         self.smooth = nn.Conv2d(hidden, width, 1)
-        self.fine = nn.Sequential(_block(bands, width, 4, 2), _block(width, width))
-        self.middle = nn.Sequential(_block(width, 2 * width, 3, 2), _block(2 * width, 2 * width))
-        self.join = nn.Sequential(_block(3 * width, 2 * width), nn.Conv2d(2 * width, width, 1))
-        self.refine = _block(width, width)
+        self.fine = nn.Sequential(block(bands, width, 4, 2), block(width, width))
+        self.middle = nn.Sequential(block(width, 2 * width, 3, 2), block(2 * width, 2 * width))
+        self.join = nn.Sequential(block(3 * width, 2 * width), nn.Conv2d(2 * width, width, 1))
+        self.refine = block(width, width)
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor]:
         images, *maps = inputs
         contrast = _local_contrast(images)
-        contrast = _perturbed(contrast) if self.training else contrast
+        contrast = _perturbed(contrast) if self.training and self.perturbs else contrast
         fine = self.fine(contrast.contiguous(memory_format=torch.channels_last))
         middle = self.middle(fine)
 
@@ -61,10 +67,13 @@ class NativeNeck(nn.Module):
         return (self.refine(fine + _like(joined, fine)),)
 
 
-def _block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+def _block(
+    groups: int | None, in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1
+) -> nn.Module:
     conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding=1)
     nn.init.kaiming_normal_(conv.weight)
-    return nn.Sequential(conv, nn.ReLU(inplace=True))
+    norm = [nn.GroupNorm(groups, out_channels)] if groups else []
+    return nn.Sequential(conv, *norm, nn.ReLU(inplace=True))
 
 
 def _like(maps: Tensor, other: Tensor) -> Tensor:

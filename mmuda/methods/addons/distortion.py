@@ -8,15 +8,10 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
+from mmuda.methods.interface.looks import pixel_bounds
 from mmuda.methods.interface.network import Network
 
 _WIDEST_BLUR = 13  # further out, the widest Gaussian is below 1e-8 of its peak
-
-
-def pixel_bounds(pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """0 and 1, or wider whole numbers: scaled values may lie beyond their domain's limits."""
-    slack = 1e-3  # for the rounding in normalising and back
-    return (pixels.min() + slack).floor().clamp(max=0), (pixels.max() - slack).ceil().clamp(min=1)
 
 
 @dataclass(frozen=True)

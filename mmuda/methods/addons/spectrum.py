@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda.methods.addons.base import AddOn, alike_for
-from mmuda.methods.addons.distortion import pixel_bounds
 from mmuda.methods.interface.batch import Batch, LabelledBatch
+from mmuda.methods.interface.looks import pixel_bounds
 from mmuda.methods.interface.network import Network
 from mmuda.registry import ADDONS
 
