@@ -8,7 +8,6 @@ from mmengine import Config
 
 from mmuda.adapting.plan import Plan, Stream
 from mmuda.datasets.configs import dataset_configs, scoring_loader
-from mmuda.datasets.varying import ZOOMS
 from mmuda.engine.config import configs_folder, load_config
 from mmuda.storage.input_spec import InputSpec
 
@@ -54,8 +53,6 @@ def build_config(plan: Plan) -> Config:
     )
     if labelled := plan.streams.get("labelled_target"):
         add_labelled_target(settings, labelled.datasets, plan.classes)
-    if plan.searches_zoom:
-        settings["zoom_search"] = dict(size=spec.size, chosen=None)
     return named_config(settings, plan.name)
 
 
@@ -82,13 +79,13 @@ def add_labelled_target(
 
 
 def with_target_size(settings: Mapping[str, Any], size: Sequence[int]) -> dict[str, Any]:
-    """A copy of a config with zoomed crops, whose target is resized to this height and width."""
+    """A copy of a config with fixed views, whose target is resized to this height and width."""
     changed = copy.deepcopy(dict(settings))
     loaders = [changed["train_dataloader"].get(role) for role in ("target", "labelled_target")]
     loaders += [changed.get("val_dataloader"), changed.get("test_dataloader")]
     pipelines = [dataset["pipeline"] for loader in loaders for dataset in dataset_configs(loader)]
     for step in (step for steps in (*pipelines, changed["test_pipeline"]) for step in steps):
-        if step["type"] in ZOOMS:
+        if step["type"] == "RandomZoom":
             step["size"] = tuple(size)
         elif step["type"] == "Resize":
             step["scale"] = tuple(size[::-1])

@@ -48,7 +48,6 @@ class Plan:
 
     Attributes:
         starting: `load_from` and `custom_imports`, for a run that starts from a user's model.
-        searches_zoom: whether the target's size is chosen again when the last stage begins.
         keeps_untouched: whether the baseline is the user's model as it was given.
         reasons: a sentence for each decision, by its subject.
     """
@@ -66,7 +65,6 @@ class Plan:
     workers: int = 0
     starting: Mapping[str, Any] = field(default_factory=dict)
     reasons: Mapping[str, str] = field(default_factory=dict)
-    searches_zoom: bool = False
     keeps_untouched: bool = False
 
     @property
@@ -75,8 +73,7 @@ class Plan:
 
     def baseline(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        changes = without_adaptation(vars(self))
-        return replace(self, method="source_only", searches_zoom=False, **changes)
+        return replace(self, method="source_only", **without_adaptation(vars(self)))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

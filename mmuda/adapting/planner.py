@@ -96,9 +96,6 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     elif hardware.has_bfloat16 and model.get("backbone", {}).get("cache_mb") and segments:
         settings["train_cfg"]["amp"] = True
         reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
-    searches_zoom = bool(views.source_size and choices.method == "default" and not choices.size)
-    if searches_zoom := searches_zoom and settings["train_cfg"]["stage1"]["iters"] > 0:
-        reasons["zoom"] = "After the first stage, the target gets the size that suits it best."
     plan = Plan(
         profile.task,
         choices.method,
@@ -110,7 +107,6 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         workers=hardware.workers,
         starting=start.settings if start else {},
         reasons=reasons,
-        searches_zoom=searches_zoom,
         keeps_untouched=keeps_untouched,
         **settings,
     )

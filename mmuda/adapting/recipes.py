@@ -129,9 +129,9 @@ RECIPES = {
             | dict(
                 addons=dict(
                     style=dict(type="SpectrumStyle"),
-                    taught=dict(type="WeakToStrong", iou_weight=1, repeatable=False),
+                    taught=dict(type="WeakToStrong", iou_weight=2, varies_looks=True),
                 ),
-                teacher=dict(decay=0.98),
+                teacher=dict(decay=0.98, zooms=(0.714, 1, 1.43)),
             ),
             size=(640, 640),
             changes=_HALVED,

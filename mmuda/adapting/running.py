@@ -11,13 +11,12 @@ from torch import nn
 from mmuda import assessing, engine
 from mmuda.adapting.baseline import train_baseline
 from mmuda.adapting.beginning import planned
-from mmuda.adapting.calibrating import calibrate_to_target
 from mmuda.adapting.concluding import conclude, probes_of
 from mmuda.adapting.inputs import ReadingRules
 from mmuda.adapting.model_options import ModelOptions
 from mmuda.adapting.planner import Choices
 from mmuda.adapting.request import Request
-from mmuda.adapting.resuming import resumed_config, stored_config
+from mmuda.adapting.resuming import resumed_config
 from mmuda.adapting.rounds import ROUND
 from mmuda.adapting.untouched import UNTOUCHED, keep_untouched
 from mmuda.assessing.selecting import require_score
@@ -26,7 +25,6 @@ from mmuda.engine.config import config_name
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.options import resolve_config
 from mmuda.engine.tracking import require_tracker
-from mmuda.engine.training import train_up_to_last_stage
 from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.models.feature_cache import sharing_features
@@ -179,10 +177,6 @@ def _train(cfg: Config, request: Request, track: str | None) -> dict[str, Any]:
     # Scores from before may rest on other validation labels.
     is_scored = bool(read_results(out))
     cfg.progress_bars = True
-    if cfg.get("zoom_search") and not cfg.zoom_search.chosen:
-        train_up_to_last_stage(resolve_config(cfg, **options), out, track)
-        calibrate_to_target(out)
-        cfg = stored_config(out)
     engine.train(cfg, work_dir=out, resume=holds_training_run(out), track=track, **options)
     if cfg.get(UNTOUCHED):
         keep_untouched(out, Path(cfg[UNTOUCHED]))

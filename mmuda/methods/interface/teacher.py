@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda import ranks
@@ -29,6 +30,8 @@ class Teacher(Shadow):
         live_norms: as for `Shadow`.
         area_offsets: one for each class, added to the starting weights' logits before the areas
             to keep are counted.
+        zooms: of a segmentor's images. The labels come from the mean probabilities at these
+            sizes, of which every second one is mirrored.
     """
 
     shifts: Tensor
@@ -43,6 +46,7 @@ class Teacher(Shadow):
         keeps_areas: bool = False,
         live_norms: bool = True,
         area_offsets: Sequence[float] | None = None,
+        zooms: Sequence[float] | None = None,
     ) -> None:
         super().__init__(net, live_norms)
         require_choice("weighting", weighting, "share", "confidence")
@@ -50,6 +54,9 @@ class Teacher(Shadow):
             raise ValueError("the teacher's decay, threshold and margins are shares from 0 to 1")
         if any(area_offsets or ()) and not keeps_areas:
             raise ValueError("area_offsets has no effect without keeps_areas")
+        if zooms and (net.model.task != "segmentation" or min(zooms) <= 0):
+            raise ValueError("the teacher's zooms are above 0, and for segmentation only")
+        self.zooms = zooms
         self.area_offsets = area_offsets or [0] * len(net.classes)
         if len(self.area_offsets) != len(net.classes):
             raise ValueError(f"area_offsets needs a number for each of {len(net.classes)} classes")
@@ -68,10 +75,10 @@ class Teacher(Shadow):
         self.approach(net, 1 - min(1 - 1 / (step + 1), self.decay))
 
     def label(self, batch: Batch) -> WeightedBatch:
-        logits = self(batch).mean_logits
+        logits = self._logits(self, batch)
         if self.first:
             logits = _shifted(logits, self.shifts)
-            first = _shifted(self.first(batch).mean_logits, logits.new_tensor(self.area_offsets))
+            first = _shifted(self._logits(self.first, batch), logits.new_tensor(self.area_offsets))
             wanted, given = (_areas(z, batch.valid) for z in (first, logits))
             self.shifts += (wanted - given) / (wanted + given + _SMALL_AREA)
         confidence, labels = logits.softmax(1).max(1)
@@ -83,6 +90,17 @@ class Teacher(Shadow):
             top, bottom = (round(share * height) for share in self.margins)
             weights[:, :top] = weights[:, height - bottom :] = 0
         return WeightedBatch(images=batch.images, valid=batch.valid, labels=labels, weights=weights)
+
+    def _logits(self, network: Shadow, batch: Batch) -> Tensor:
+        if not self.zooms:
+            return network(batch).mean_logits
+        size, views = batch.images.shape[2:], []
+        for number, zoom in enumerate(self.zooms):
+            mirror, zoomed = [3] * (number % 2), [round(zoom * side) for side in size]
+            images = F.interpolate(batch.images.flip(mirror), zoomed, mode="bilinear")
+            logits = network(Batch(images=images)).mean_logits.flip(mirror)
+            views.append(F.interpolate(logits, size, mode="bilinear").softmax(1))
+        return torch.stack(views).mean(0).log()
 
     def _confident_share(self, confidence: Tensor, valid: Tensor | None) -> Tensor:
         valid = torch.ones_like(confidence, dtype=torch.bool) if valid is None else valid
