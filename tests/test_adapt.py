@@ -10,6 +10,7 @@ import runs
 import torch
 from PIL import Image
 from stand_ins import save
+from test_default import TINY_FLAGS
 
 import mmuda
 from mmuda import engine
@@ -22,8 +23,7 @@ from mmuda.reading.images import read_image
 from mmuda.registry import MODELS
 
 SMALL = ["--iters", "3", "--batch-size", "2", "--pretrained", "none", "--cfg-options"]
-SMALL += ["model.backbone.width=64", "model.backbone.depth=1", "log_level=WARNING"]
-NECK = "model.neck.in_channels=64"
+SMALL += [*TINY_FLAGS, "log_level=WARNING"]
 CLOSING = ["Score: ", "Verdict: ", "Report: run/report.html", "Next: mmuda predict run"]
 NAMES = ["sky", "house's wall", "tree", "road", "pavement", "car", "person"]
 

@@ -1,9 +1,7 @@
-"""The default for one class on a background: its views, its look and its self-training."""
+"""The default recipe for segmentation: its crops, its augmentation and its self-training."""
 
 import json
 import runpy
-from collections import defaultdict
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,24 +11,29 @@ import pytest
 import runs
 import tensorrt_support as tensorrt
 import torch
+import torch.nn.functional as F
 from PIL import Image
-from sklearn.metrics import cohen_kappa_score
 from stand_ins import save
 
 import mmuda
 from mmuda import engine
-from mmuda.adapting import calibrating, geometry, planner, thresholding, zooming
-from mmuda.adapting.recipes import RECIPES
-from mmuda.analysis import gallery
-from mmuda.datasets.varying import vary_intensity
+from mmuda.datasets.varying import ZoomedCrop, vary_intensity
 from mmuda.deploying import Trained
-from mmuda.deploying.run_data import RunData
-from mmuda.models import DINOv2
+from mmuda.methods import Batch, Network
+from mmuda.methods.interface.looks import vary_looks
+from mmuda.methods.interface.teacher import Teacher
 from mmuda.reading.images import read_image
+from mmuda.registry import MODELS
+from mmuda.seeding import seeded
 
-NATIVE = RECIPES["segmentation"]["dinov2-s-native"]
-TINY = {"model.backbone.width": 64, "model.backbone.depth": 1, "model.neck.in_channels": 64}
-TINY |= {"train_dataloader.views": 16}
+TINY = {
+    "model.backbone.width": 64,
+    "model.backbone.depth": 2,
+    "model.backbone.trained_blocks": 1,
+    "model.backbone.out_blocks": [-1],
+    "model.neck.in_channels": 64,
+}
+TINY_FLAGS = [f"{key}={value}" for key, value in TINY.items()]
 
 
 def blobs(seed, bright):
@@ -58,25 +61,13 @@ def adapt(bright_target, **options):
     return mmuda.adapt(out="run", **fields(bright_target), **options)
 
 
-def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that(monkeypatch):
-    shown, predict = defaultdict(list), gallery._predict
-
-    def recording(probe, dataset, index):
-        maps = predict(probe, dataset, index)
-        shown[probe.trained.meta["method"]].append(maps[1])
-        return maps
-
-    monkeypatch.setattr(gallery, "_predict", recording)
-    results = adapt(bright_target=False, iters=120)
-    before, after = np.array(shown["source_only"]), np.array(shown["default"])
-    assert (before & after).sum() < 0.4 * (before | after).sum(), "the baseline sees no inversion"
-    plan, gain = json.loads(Path("run/plan.json").read_text()), results["verdict"]["gain"]
-    assert (plan["backbone"], plan["input_spec"]["scaling"]["inverts"]) == ("dinov2-s-native", True)
-    assert plan["reasons"]["look"] in Path("run/report.html").read_text("utf-8").replace(
-        "&#x27;", "'"
-    )
-    assert gain["source_only"] < 30 < 70 < gain["adapted"]
-    assert not Trained("run/source_only").input_spec.scaling.inverts
+def test_it_learns_a_target_of_the_opposite_look_and_is_exported():
+    results = adapt(bright_target=False, iters=150)
+    plan = json.loads(Path("run/plan.json").read_text())
+    assert plan["backbone"] == "dinov2-s-native"
+    assert results["metrics"]["foreground_IoU"] > 70
+    page = Path("run/report.html").read_text("utf-8").replace("&#x27;", "'")
+    assert plan["reasons"]["network"] in page and "Singular values" not in page
     assert "teacher.model.backbone.pos_embed" not in Trained("run").method_state
 
     image, truth = read_image("val/0.png"), blobs(20, False)[1]
@@ -86,14 +77,22 @@ def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that(monk
     (labels,), _ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
     assert (labels == mmuda.load("run")(image)).mean() > 0.999
 
-    assert mmuda.judge("run/source_only", "val", "val masks")["verdict"]["status"] == "unusable"
 
+def test_the_baseline_is_a_source_only_run_and_the_saved_config_repeats_the_run():
+    results = adapt(bright_target=True, iters=12)
+    assert "Singular values" in mmuda.report("run", analyses=True).read_text("utf-8")
+    (config,) = Path("run").glob("*.py")
+    assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]
+    assert runs.same(runs.weights(Path("run"), 12), runs.weights(Path("again"), 12))
 
-def test_a_target_of_the_same_look_is_left_as_it_is():
-    plan = adapt(bright_target=True, plan_only=True)
-    assert (
-        not plan["input_spec"]["scaling"]["inverts"] and "not inverted" in plan["reasons"]["look"]
-    )
+    options = dict(pretrained="none", size=(64, 64), cfg_options=TINY, iters=12)
+    mmuda.adapt(out="alone", method="source_only", **fields(bright_target=False), **options)
+    assert runs.same(runs.weights(Path("run/source_only"), 12), runs.weights(Path("alone"), 12))
+    first, last = (runs.weights(Path(run), 12) for run in ("run", "alone"))
+    moved = {
+        key.split(".")[2] for key in first if ".blocks." in key and not first[key].equal(last[key])
+    }
+    assert moved == {"1"}, "only the last block is tuned"
 
 
 def test_the_example_goes_from_folders_to_a_picture(monkeypatch):
@@ -110,138 +109,64 @@ def test_the_example_goes_from_folders_to_a_picture(monkeypatch):
     assert (corner == mmuda.load("run").overlay("target/0.png").resize((256, 256))).all()
 
 
-def test_views_recur_so_the_backbone_sees_each_only_a_few_times(monkeypatch):
-    passes, frozen_pass = [], DINOv2._frozen_pass
-
-    def counting(backbone, images, grid):
-        passes.append(len(images.unique(dim=0)))
-        return frozen_pass(backbone, images, grid)
-
-    adapt(bright_target=True, iters=4, baseline=False)
-    (config,) = Path("run").glob("*.py")
-    options = {"val_dataloader": None, "train_cfg.stage2.guard": None}
-    monkeypatch.setattr(DINOv2, "_frozen_pass", counting)
-    for bars in (True, False):
-        passes.clear()
-        engine.train(
-            config, work_dir=str(bars), iters=48, cfg_options=options | {"progress_bars": bars}
-        )
-        assert 3 * 16 < sum(passes) < 4 * 16, (
-            "the source, some of it restyled, and two of the target"
-        )
-    assert runs.same(runs.weights(Path("True"), 48), runs.weights(Path("False"), 48))
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_varied_intensities_keep_hues_and_which_side_is_brighter(seed):
     pixels = torch.tensor([[0.2, 0.9], [0.1, 0.5], [0.05, 0.2]]).repeat_interleave(40, 1)
-    with mmuda.seeding.seeded(seed):
+    with seeded(seed):
         varied = vary_intensity(pixels[:, None].expand(3, 40, 80))
     dark, bright = varied[..., :30].mean((1, 2)), varied[..., 50:].mean((1, 2))
     assert dark.mean() < bright.mean() and bright[0] > bright[1] > bright[2]
 
 
-@pytest.mark.parametrize(
-    ("scores", "expected"),
-    [
-        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 76}, 768),
-        ({224: 50, 272: 60, 384: 70, 544: 72, 768: 75}, 544),
-        ({224: 50, 272: 60, 384: 70, 544: 70.3, 768: 90}, 384),
-        ({224: 60, 272: 70, 384: 70, 544: 70, 768: 70}, 272),
-        (defaultdict(int), 384),
-    ],
-    ids=[
-        "small objects",
-        "a little surer",
-        "too little gain",
-        "equally good and cheaper",
-        "nothing found",
-    ],
-)
-def test_the_zoom_climbs_while_that_pays(scores, expected):
-    assert zooming.climb((384, 384), lambda size: scores[size[0]])[0] == (expected, expected)
+@pytest.mark.parametrize("bands", [3, 6])
+def test_varied_looks_stay_in_place_and_few_are_inverted(bands):
+    pixels = torch.full((400, bands, 16, 16), 0.3)
+    pixels[..., 8:] = 0.7
+    with seeded(0):
+        varied = vary_looks(pixels)
+    steps = varied.mean((1, 2)).diff(dim=1)
+    assert (steps.abs().argmax(1) == 7).all()
+    assert 0.1 < (steps[:, 7] < 0).float().mean() < 0.2
+    assert varied.mean((1, 2, 3)).std() > 0.05
 
 
-def test_the_expected_iou_is_that_of_masks_drawn_by_the_probabilities():
-    seeded = torch.Generator().manual_seed(0)
-    chance = torch.rand(300, 300, generator=seeded) ** 3
-    truth, mask = torch.bernoulli(chance, generator=seeded).bool(), chance > 0.5
-    expected = zooming.expected_iou([torch.stack([1 - chance, chance])], [1])
-    assert abs(expected - 100 * (truth & mask).sum() / (truth | mask).sum()) < 0.7
+def test_varied_looks_keep_values_beyond_the_domains_limits_apart():
+    pixels = torch.tensor([1.0, 1.8]).repeat_interleave(8).expand(100, 3, 16, 16)
+    with seeded(0):
+        varied = vary_looks(pixels)
+    assert ((varied[..., -1] - varied[..., 0]).mean((1, 2)).abs() > 0.1).all()
 
 
-def test_kappa_is_scikit_learns():
-    first, second = torch.rand(2, 500, generator=torch.Generator().manual_seed(0)).cumsum(0) > 0.6
-    assert 10 < thresholding.kappa(first, second) < 90
-    assert thresholding.kappa(first, second) == pytest.approx(
-        100 * cohen_kappa_score(first, second)
-    )
-    assert thresholding.kappa(first & False, second & False) == 0
+@pytest.mark.parametrize(("bands", "dtype"), [(3, np.uint8), (6, np.float32)])
+@pytest.mark.parametrize("shape", [(200, 300), (40, 900)])
+def test_a_zoomed_crop_keeps_its_mask_on_its_image(bands, dtype, shape):
+    rows, columns = np.indices(shape)
+    mask = ((rows * 6 // shape[0] + columns * 6 // shape[1]) % 2).astype(np.uint8)
+    image = np.dstack([200 * mask] * bands).astype(dtype)
+    crop, edges = ZoomedCrop(size=(192, 192), crop_size=(96, 96), octaves=1), []
+    for seed in range(20):
+        with seeded(seed):
+            seen = crop(dict(img=image, gt_seg_map=mask, seg_fields=["gt_seg_map"]))
+        assert seen["img"].shape == (96, 96, bands) and seen["img_shape"] == (96, 96)
+        assert ((seen["img"][..., -1] > 100) == seen["gt_seg_map"]).mean() > 0.94
+        edges.append(np.count_nonzero(np.diff(seen["gt_seg_map"])) / 96)
+    assert min(edges) < 2 and max(edges) > 4, "a crop at the planned size has three squares a row"
 
 
-@pytest.mark.parametrize("bias", [-1, 0, 2, 4])
-def test_the_threshold_undoes_a_bias_of_the_logits(bias):
-    seeded = torch.Generator().manual_seed(0)
-    truth = torch.rand(200_000, generator=seeded) < 0.2
-    first, *others = 6 * truth - 3.5 + bias + 1.5 * torch.randn(3, len(truth), generator=seeded)
-    agreement = thresholding.agreement_by_threshold(first, others)
-    fewest_errors = min(agreement, key=lambda threshold: ((first > threshold) != truth).sum())
-    assert thresholding.steadiest_threshold(agreement) == fewest_errors == bias
+def test_the_teacher_labels_by_the_mean_over_zooms_and_mirrors():
+    cfg = runs.shrunk("source_only_dinov2-s_camvid-day-to-dusk")
+    with seeded(0):
+        model, images = MODELS.build(cfg.model).eval(), torch.randn(2, 3, 56, 84)
+    teacher = Teacher(Network(model, range(11)), weighting="confidence", zooms=(0.5, 1, 1.5))
 
+    def seen(size, mirror):
+        resized = F.interpolate(images.flip(mirror), size, mode="bilinear")
+        logits = sum(model.coarse_logits(model.extract_feat(resized))) / 2
+        logits = F.interpolate(logits, size, mode="bilinear").flip(mirror)
+        return F.interpolate(logits, (56, 84), mode="bilinear").softmax(1)
 
-def test_no_threshold_makes_the_masks_much_larger():
-    margins = torch.tensor([9.0] * 10 + [-0.5] * 5 + [-1.5] + [-9] * 50)
-    assert min(thresholding.agreement_by_threshold(margins, [margins])) == -1
-
-
-@pytest.mark.parametrize("kappas", [(90, 80, 70, 60, 50), (70, 75, 80, 80.4, 70), (0, 0, 0, 0, 0)])
-def test_the_threshold_stays_with_no_clear_peak(kappas):
-    assert thresholding.steadiest_threshold(dict(enumerate(kappas, -2))) == 0
-
-
-@pytest.fixture
-def small_search(monkeypatch):
-    monkeypatch.setattr(geometry, "_LEAST_SIDE", 96)
-    monkeypatch.setattr(zooming, "_LEAST_SIDE", 32)
-    monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", replace(NATIVE, crop=(48, 48)))
-    monkeypatch.setattr("mmuda.adapting.concluding.write_report", lambda *_: None)
-    return fields(bright_target=True) | dict(iters=6, pretrained="none", cfg_options=TINY)
-
-
-def test_a_first_stage_that_finds_nothing_does_not_teach(small_search, monkeypatch):
-    monkeypatch.setattr(calibrating, "_margins", lambda *_: torch.full((6, 1, 8, 8), -9.0))
-    verdict = mmuda.adapt(out="run", baseline=False, **small_search)["verdict"]
-    addons = Trained("run").stored("train_cfg").stage2.method.addons
-    assert addons.style and not addons.taught
-    assert verdict["estimate"]["stability"] == 0
-
-
-def test_the_zoom_and_threshold_stay_with_the_model_and_not_with_its_baseline(
-    small_search, monkeypatch
-):
-    options = small_search
-
-    def interrupted(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(calibrating, "expected_iou", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        mmuda.adapt(out="run", **options)
-    monkeypatch.setattr(calibrating, "expected_iou", lambda maps, _: 50 * (maps[0].shape[1] == 32))
-    monkeypatch.setattr(calibrating, "agreement_by_threshold", lambda *_: {0: 30, 2: 40, 3: 20})
-    monkeypatch.setattr("mmuda.assessing.estimating._steadiness", lambda *_: (90, np.ones(6)))
-    results = mmuda.adapt(out="run", resume=True, **options)
-    assert results["verdict"]["estimate"]["stability"] == 0.4
-    sizes = [Trained(run).input_spec.size for run in ("run/iter_4.pth", "run", "run/source_only")]
-    assert sizes == [(64, 64), (64, 64), (96, 96)]
-    reasons = json.loads(Path("run/plan.json").read_bytes())["reasons"]
-    assert "resized to 64×64" in reasons["zoom"] and "probability of 88%" in reasons["threshold"]
-    methods = [Trained(run).stored("train_cfg").stage2.method for run in ("run", "run/source_only")]
-    assert [*methods[0].teacher.area_offsets] == [0, -2] and "teacher" not in methods[1]
-    with_labels = Trained("run").meta["config"]["train_cfg"]
-    planner.use_labels(with_labels, "segmentation", 1)
-    assert not {"keeps_areas", "area_offsets"} & set(with_labels["stage2"]["method"]["teacher"])
-    assert RunData(Trained("run")).source[0]["inputs"].shape == (3, 96, 96)
-    (config,) = Path("run").glob("*.py")
-    assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]
-    assert runs.same(runs.weights(Path("run"), 6), runs.weights(Path("again"), 6))
+    mean = (seen((28, 42), []) + seen((56, 84), [3]) + seen((84, 126), [])) / 3
+    labelled = teacher.label(Batch(images=images))
+    assert torch.allclose(labelled.weights, mean.amax(1), atol=1e-5)
+    assert (labelled.labels == mean.argmax(1)).float().mean() > 0.999
+    assert (labelled.labels != seen((56, 84), []).argmax(1)).any()

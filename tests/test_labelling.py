@@ -18,7 +18,6 @@ from mmuda.cli import main
 from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.deploying import Trained
 from mmuda.errors import UserError
-from mmuda.models import DINOv2
 from mmuda.storage.choice import chosen_model
 from mmuda.suggesting.choosing import Looks, choose
 
@@ -39,7 +38,7 @@ def label(numbers, folder="labels"):
         save(Path(folder, f"{number}.png"), blobs(10 + number, True)[1])
 
 
-def test_two_rounds_from_suggestions_to_the_report(capsys, monkeypatch):
+def test_two_rounds_from_suggestions_to_the_report(capsys):
     data = fields(bright_target=True)
     mmuda.adapt(out="run", iters=12, **data, **SMALL)
     first = contents("run")
@@ -52,24 +51,19 @@ def test_two_rounds_from_suggestions_to_the_report(capsys, monkeypatch):
     content["shapes"] = [dict(label="blob", shape_type="circle", points=[[9, 9], [9, 14]])]
     edited.write_text(json.dumps(content))
 
-    passes, frozen_pass = [], DINOv2._frozen_pass
-    monkeypatch.setattr(
-        DINOv2, "_frozen_pass", lambda *a, **k: passes.append(1) or frozen_pass(*a, **k)
-    )
     flags = [word for key, path in data.items() for word in (f"--{key.replace('_', '-')}", path)]
     more = ["--from", "run", "--target-masks", "round1/images", "--out", "run2", "--device", "cpu"]
     assert main(["adapt", *flags, *more]) == 2
     refusal = f"1 came back untouched from `suggest` or `predict`: that of {untouched.stem}.png"
     assert refusal in capsys.readouterr().err
     assert not main(["adapt", *flags, *more, "--trust-guesses"])
-    assert len(passes) <= 4, "only the labelled images are new to the backbone"
     mmuda.report("run2")
     assert "The labels of 2 target images trained" in Path("run2/report.html").read_text("utf-8")
     assert contents("run") == first
     baseline = Trained("run/source_only").path
     for run in ("run2", "run2/source_only"):
         results = json.loads(Path(run, "results.json").read_text())
-        assert (results["labelled_target_images"], results["iterations"]) == (2, 2)
+        assert (results["labelled_target_images"], results["iterations"]) == (2, 4)
         start = (chosen_model(Path("run")).checkpoint if run == "run2" else baseline).resolve()
         assert Trained(run).meta["config"]["load_from"] == str(start)
 

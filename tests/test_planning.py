@@ -1,6 +1,7 @@
 """The planner's rules, and the configs that plans become."""
 
 from dataclasses import replace
+from functools import partial
 from unittest.mock import ANY
 
 import pytest
@@ -39,9 +40,10 @@ def plan(
 
 
 def test_the_size_follows_the_targets_shape():
-    planned = plan(size=(2000, 500))
+    assert plan(size=(2000, 500)).input_spec.size == (1280, 320)
+    planned = plan(size=(2000, 500), backbone="dinov2-s")
     assert (planned.views.size, planned.input_spec.size) == ((826, 210), (1120, 280))
-    assert plan(size=(50, 50)).views.size == (98, 98)
+    assert plan(size=(50, 50), backbone="dinov2-s").views.size == (98, 98)
 
 
 @pytest.mark.parametrize(
@@ -70,26 +72,29 @@ def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
     )
 
 
-def test_one_class_on_a_background_is_enlarged_and_seen_in_views():
-    assert plan(size=(200, 200), thickness=30, binary=True).backbone == "dinov2-s"
-    assert plan(size=(400, 400), thickness=36, binary=True).backbone == "dinov2-s"
-    planned = plan(size=(200, 200), thickness=8, binary=True)
-    assert (planned.backbone, planned.views.count) == ("dinov2-s-native", 200)
+@pytest.mark.parametrize("binary", [True, False])
+def test_one_recipe_serves_any_classes_and_enlarges_within_bounds(binary):
+    plan_for = partial(plan, binary=binary)
+    planned = plan_for(size=(200, 200), thickness=8)
+    assert planned.backbone == plan_for(size=(400, 400), thickness=90).backbone == "dinov2-s-native"
     assert planned.input_spec.size == planned.views.size == (384, 384)
-    assert plan(size=(900, 900), binary=True).input_spec.size == (640, 640)
-    assert plan(size=(4000, 4000), thickness=4, binary=True).backbone == "unet-r18"
-    assert plan(binary=True, method="source_only") == replace(
-        plan(binary=True).baseline(), reasons=ANY
-    )
+    assert plan_for(size=(900, 900)).input_spec.size == (640, 640)
+    assert plan_for(size=(4000, 4000), thickness=4).backbone == "unet-r18"
+    assert plan_for(method="source_only") == replace(plan_for().baseline(), reasons=ANY)
 
 
-def test_only_cuda_gets_the_large_recipe():
-    assert [plan(device=d).backbone for d in ("cpu", "mps", "cuda")] == [
-        "dinov2-s",
-        "dinov2-s",
-        "dinov2-b",
-    ]
-    assert plan(device="cuda").train_cfg["micro_batch_size"] == 2
+def test_a_gpu_gets_the_same_recipe_in_mixed_precision():
+    on_cpu, on_cuda = plan(), plan(device="cuda")
+    assert on_cuda.model == on_cpu.model
+    assert on_cuda.train_cfg == on_cpu.train_cfg | {"amp": True}
+    assert plan(device="cuda", backbone="dinov2-b").train_cfg["micro_batch_size"] == 2
+    classifiers = [plan("classification", device=d).backbone for d in ("cpu", "mps", "cuda")]
+    assert classifiers == ["dinov2-s", "dinov2-s", "dinov2-b"]
+
+
+def test_only_a_gpu_gets_workers_and_they_fit_the_cores():
+    assert [Hardware("cuda", cores=cores).workers for cores in (1, 4, 64)] == [0, 1, 4]
+    assert Hardware("cpu", cores=64).workers == 0
 
 
 @pytest.mark.parametrize("task", RECIPES)
@@ -125,7 +130,7 @@ def test_the_config_amounts_to_the_plans_input_spec(task, backbone, scaling):
     cfg = build_config(planned)
     assert not any(name in cfg.pretty_text for name in ("CamVid", "GTA5", "Office"))
     if backbone.startswith("dinov2"):
-        cfg.model.backbone.update(depth=1, trained_blocks=0, adapter_rank=0)
+        cfg.model.backbone.update(depth=1, trained_blocks=0, adapter_rank=0, out_blocks=[-1])
     model = MODELS.build(cfg.model)
     assert InputSpec.of_run(model, cfg, cfg.test_pipeline) == planned.input_spec
     assert InputSpec.from_dict(planned.input_spec.to_dict()) == planned.input_spec

@@ -30,7 +30,7 @@ from mmuda.storage.record import EARLIER, read_record
 from mmuda.storage.results import BASELINE, checkpoint_of, read_results
 
 ROUND = "round"  # In a run's config: its number, and the checkpoint that its baseline starts from.
-_SHORTER = 6  # times than the first run
+_SHORTER = {"segmentation": 3, "classification": 6}  # times than the first run
 _MASK_RULES = ("ignore", "mask_pattern", "mask_threshold")
 
 
@@ -135,7 +135,7 @@ class EarlierRun:
         train_cfg = settings["train_cfg"]
         reasons = {
             "start": f"It goes on from {self.checkpoint}, and prepares images as that does.",
-            "schedule": _shorten(train_cfg, is_round=ROUND in run.settings),
+            "schedule": _shorten(train_cfg, run.task, is_round=ROUND in run.settings),
             "labels": use_labels(train_cfg, run.task, len(findings.profile.domains[ROLE].sizes)),
         }
         file = self.folder / PLAN
@@ -180,11 +180,11 @@ def require_same_choices(run: StoredRun, choices: Choices) -> None:
         )
 
 
-def _shorten(train_cfg: dict[str, Any], is_round: bool) -> str:
+def _shorten(train_cfg: dict[str, Any], task: str, is_round: bool) -> str:
     """Keep the last stage, less the default's add-ons that alter images, which are slow."""
     *earlier, last = stages = list(stage_configs(train_cfg).values())
     if not is_round:
-        last["iters"] = max(sum(stage["iters"] for stage in stages) // _SHORTER, 1)
+        last["iters"] = max(sum(stage["iters"] for stage in stages) // _SHORTER[task], 1)
     for stage in earlier:
         stage["iters"] = 0
     if last["method"].get("name") == "default":
