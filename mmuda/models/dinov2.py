@@ -107,8 +107,8 @@ class DINOv2(nn.Module):
 
     @property
     def caches(self) -> bool:
-        """Whether a second pass over an image is far quicker than the first."""
-        return self._cache is not None and self.cls_token.is_cpu
+        """Whether training is far quicker on an image that it has seen before."""
+        return self._cache is not None and self.cls_token.is_cpu and not self.tunes_blocks
 
     def select_weights(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Ours, out of those of `transformers`, of timm or of the authors' own code."""
