@@ -35,6 +35,7 @@ RUNNERS = _child(mmseg.RUNNERS, "mmuda.engine.runner")
 LOOPS = _child(mmseg.LOOPS, "mmuda.engine.loop")
 HOOKS = _child(
     mmseg.HOOKS,
+    "mmuda.engine.hooks.method_steps",
     "mmuda.engine.progress",
     "mmuda.engine.saving",
     "mmuda.engine.predictions",

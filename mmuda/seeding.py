@@ -33,3 +33,10 @@ def seeded(seed: int) -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
         torch.set_rng_state(torch_state)
+
+
+def seed_all(seed: int) -> None:
+    """So that dropout does not depend on validation, on resuming or on the method before."""
+    seed_host(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)

@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +18,8 @@ from mmuda.engine.classes import require_model_classes
 from mmuda.engine.compiling import compiled_run, compiler
 from mmuda.engine.config import require_count, stage_configs
 from mmuda.engine.domains import to_batch
-from mmuda.engine.exchange import live_norms, share_buffers, summing_tallies
 from mmuda.engine.guard import Guard
+from mmuda.engine.hooks.method_steps import MethodStepsHook
 from mmuda.engine.ledger import Ledger
 from mmuda.engine.optimisers import PartOptimisers, check_part_names
 from mmuda.engine.precision import autocast_type
@@ -31,7 +30,7 @@ from mmuda.errors import Stopped, UserError, blame_config, some
 from mmuda.methods import Batch, Network
 from mmuda.models.heads import separate_equal_heads
 from mmuda.registry import LOOPS
-from mmuda.seeding import derive_seed, seed_host, seeded
+from mmuda.seeding import derive_seed, seed_all, seeded
 from mmuda.signals import StopRequest
 
 _UNLOGGED_INTERVAL = 50
@@ -76,7 +75,7 @@ class StagedLoop(BaseLoop):
         self.scaler = GradScaler(device.type, enabled=self.autocast_type is torch.float16)
         self._compiler = compiler(runner.cfg.get("compile"))
         self._ledger, self._defers_reading = Ledger(), device.type != "cpu"
-        self._stop = StopRequest()
+        self._steps, self._stop = _steps_hook(runner), StopRequest()
         self._saved_at: int | None = None
         self.resumed_at: int | None = None
         self.pauses_before_last_stage = False
@@ -237,7 +236,7 @@ class StagedLoop(BaseLoop):
         runner.optim_wrapper = self.build_optimisers()
         net = self._nets[stage.name]
         if self.iter == stage.start:
-            _seed_all(derive_seed(stage.seed, "start"))
+            seed_all(derive_seed(stage.seed, "start"))
             if "distinct_heads" in stage.method.needs:
                 with seeded(derive_seed(stage.seed, "heads")):
                     separate_equal_heads(net.heads)
@@ -268,33 +267,8 @@ class StagedLoop(BaseLoop):
         return Updater(net, parts, runner.optim_wrapper, self.micro_batch_size, self.scaler)
 
     def _run_iter(self, updater: Updater, step: int, data: dict[str, dict]) -> None:
-        """Make every update of one iteration. Nothing here waits for a GPU."""
-        stage = self.stage
-        seed = derive_seed(stage.seed, "network", step)
-        _seed_all(derive_seed(seed, ranks.index()) if ranks.index() else seed)
-        batches = {
-            domain: stage.augmented(updater.net, to_batch(domain, samples, self.runner.model))
-            for domain, samples in data.items()
-        }
-        if "source" not in batches and stage.method.uses_source:
-            batches["source"] = batches.pop("labelled_target")
-        labelled = batches.pop("labelled_target", None)
-        batches = stage.method.views(updater.net, batches, step)
-        means: dict[str, list[Tensor]] = defaultdict(list)
-        were_live: set[nn.Module] = set()
-        for update in stage.method.updates(updater.net, step / stage.iters):
-            if labelled is not None and (
-                update.source or update.both or not stage.method.uses_source
-            ):
-                loss = partial(stage.labelled_loss, updater.net)
-                update = replace(update, views={**update.views, "labelled_target": loss})
-                batches["labelled_target"] = labelled
-            were_live |= live_norms(self.runner.model)
-            with summing_tallies(stage.method):
-                for term, mean in updater.apply(update, batches).items():
-                    means[f"{update.name}.{term}"].append(mean)
-        share_buffers(self.runner.model, stage.method, were_live)
-        self._ledger.add(f"iteration {self.iter + 1} ({stage.name})", means)
+        means = self._steps.run_steps(self.runner, updater, step, data)
+        self._ledger.add(f"iteration {self.iter + 1} ({self.stage.name})", means)
 
     def _reads_terms(self, step: int) -> bool:
         """Reading makes the host wait for a GPU, so there it is put off until a line is logged."""
@@ -315,8 +289,7 @@ class StagedLoop(BaseLoop):
         return self.history[self.iter]
 
 
-def _seed_all(seed: int) -> None:
-    """So that dropout does not depend on validation, on resuming or on the method before."""
-    seed_host(seed)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(seed)
+def _steps_hook(runner: Any) -> MethodStepsHook:
+    if not any(isinstance(hook, MethodStepsHook) for hook in runner.hooks):
+        runner.register_hook(MethodStepsHook())
+    return next(hook for hook in runner.hooks if isinstance(hook, MethodStepsHook))

@@ -19,7 +19,7 @@ from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
 from mmuda.methods.interface.thresholds import ClassThresholds
 from mmuda.methods.source_only import SourceOnly
-from mmuda.models import Discriminator
+from mmuda.models import ALDAHead
 from mmuda.registry import METHODS
 
 
@@ -73,9 +73,7 @@ class ALDA(SourceOnly):
         self.classes = net.classes
         if self.adversary:
             outputs = len(net.classes) if self.adversary == "correcting" else 1
-            self.discriminator = Discriminator(
-                net.feature_channels, self.hidden, outputs, self.dropout
-            )
+            self.discriminator = ALDAHead(net.feature_channels, self.hidden, outputs, self.dropout)
         if self.class_thresholds:
             self.thresholds = ClassThresholds(len(net.classes), self.threshold)
 
@@ -109,16 +107,15 @@ class ALDA(SourceOnly):
         terms = self.source_terms(output, batch)
         labels = output.at_cells(batch.labels)
         labelled = labels != losses.ignored_label(output.cell_logits.shape[1])
+        features, reversal = output.features, self.reversal * strength
         if self.adversary == "correcting":
             predicted = output.cell_logits.max(1).indices
-            verdicts = self.verdicts(output, strength)
-            adversarial = losses.adversarial_loss(verdicts, predicted, predicted == labels)
+            adversarial = self.discriminator.on_source(features, predicted, labels, reversal)
             terms["adv_src"] = self.adversarial_weight * Term.mean_of(adversarial, labelled)
-            if self.reg_weight:  # detached: L_reg must not reach the backbone
-                guesses = self.discriminator(output.features.detach())
-                terms["reg"] = self.reg_weight * losses.cross_entropy([guesses], labels)
+            if self.reg_weight:
+                terms["reg"] = self.reg_weight * self.discriminator.regulariser(features, labels)
         elif self.adversary == "domain":
-            adversarial = F.softplus(-self.verdicts(output, strength)[:, 0])
+            adversarial = F.softplus(-self.discriminator.verdicts(features, reversal)[:, 0])
             terms["adv_src"] = self.adversarial_weight * Term.mean_of(adversarial, labelled)
         return terms
 
@@ -132,15 +129,14 @@ class ALDA(SourceOnly):
         terms = self.kept_shares(kept, predicted, valid)
 
         xi = torch.ones_like(confidence)
+        features, reversal = output.features, self.reversal * strength
         if self.adversary == "correcting":
-            verdicts = self.verdicts(output, strength)
-            adversarial = losses.adversarial_loss(verdicts, predicted, torch.zeros_like(kept))
+            adversarial, trusted = self.discriminator.on_target(features, predicted, reversal)
             terms["adv_tgt"] = self.adversarial_weight * Term.mean_of(adversarial, kept)
-            trusted = losses.trust(verdicts.detach(), predicted)
             terms["xi"] = Statistic.mean_of(trusted, kept)
             xi = xi if self.target_loss == "self_training" else trusted
         elif self.adversary == "domain":
-            adversarial = F.softplus(self.verdicts(output, strength)[:, 0])
+            adversarial = F.softplus(self.discriminator.verdicts(features, reversal)[:, 0])
             terms["adv_tgt"] = self.adversarial_weight * Term.mean_of(adversarial, valid)
 
         unhinged = self.target_loss == "unhinged"
@@ -153,10 +149,6 @@ class ALDA(SourceOnly):
                 logits, self.class_weight_power, valid=kept, pool=self.over_batch
             )
         return terms | {"tgt": weight * Term.mean_of(loss(logits, predicted, xi), shares)}
-
-    def verdicts(self, output: Output, strength: float) -> Tensor:
-        reversed_features = losses.reverse_gradient(output.features, self.reversal * strength)
-        return self.discriminator(reversed_features)
 
     def kept_shares(self, kept: Tensor, predicted: Tensor, valid: Tensor) -> Terms:
         shares = {"kept": Statistic.mean_of(kept.float(), valid)}

@@ -15,6 +15,7 @@ class BCDM(ThreeSteps):
 
     With the heads' probabilities p1 and p2 for a target sample, the classifier determinacy
     disparity (CDD) is Γ = 1 − p1·p2. It is 0 only where both are certain of the same class.
+    `CDDHead` computes it, and `MethodStepsHook` runs the steps that `updates` yields.
 
     Args:
         alpha: the weight α of Γ.

@@ -6,7 +6,6 @@ from typing import Any
 
 from mmuda.losses import (
     Term,
-    cdd,
     class_balance,
     class_weights,
     entropy,
@@ -18,6 +17,7 @@ from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
 from mmuda.methods.source_only import SourceOnly
+from mmuda.models import CDDHead
 
 
 class ThreeSteps(SourceOnly):
@@ -59,6 +59,7 @@ class ThreeSteps(SourceOnly):
         self.alpha, self.beta, self.k = float(alpha), float(beta), k
         self.discrepancy, self.regulariser = discrepancy, regulariser
         self.class_weight_power, self.joint = float(class_weight_power), joint
+        self.cdd_head = CDDHead(self.class_weight_power) if discrepancy == "cdd" else None
 
     @property
     def cost(self) -> float:
@@ -114,11 +115,13 @@ class ThreeSteps(SourceOnly):
             distance = sliced_wasserstein(z1, z2, output.valid_cells, 256, squared=False)
             return Term.of_batch(distance, len(output.batch))
         z1, z2 = output.logits
+        if self.cdd_head:
+            return self.cdd_head(z1, z2, weights, self.over_batch)
         if self.class_weight_power:
             weights = class_weights(
                 z1 + z2, self.class_weight_power, valid=weights, pool=self.over_batch
             )
-        return Term.mean_of((cdd if self.discrepancy == "cdd" else l1_discrepancy)(z1, z2), weights)
+        return Term.mean_of(l1_discrepancy(z1, z2), weights)
 
     def regularise(self, output: Output) -> Terms:
         if not self.beta:

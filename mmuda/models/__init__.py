@@ -3,6 +3,8 @@
 from mmuda.models.class_heads import MLP, AFNBottleneck, BCDMHead
 from mmuda.models.classifier import Classifier
 from mmuda.models.daformer_head import DAFormerHead
+from mmuda.models.decode_heads.alda_head import ALDAHead
+from mmuda.models.decode_heads.cdd_head import CDDHead
 from mmuda.models.deeplabv2_head import DeepLabV2Head
 from mmuda.models.detail_neck import DetailNeck
 from mmuda.models.digit_nets import LeNet, SVHNNet
@@ -23,9 +25,11 @@ from mmuda.models.unet_neck import UNetNeck
 __all__ = [
     "MLP",
     "AFNBottleneck",
+    "ALDAHead",
     "Adaptable",
     "BCDMHead",
     "BiDecoderSegmentor",
+    "CDDHead",
     "Classifier",
     "DAFormerHead",
     "DINOv2",

@@ -1,0 +1,1 @@
+"""The hooks of a run. `MethodStepsHook` is the one that trains."""

@@ -1,0 +1,1 @@
+"""Heads that turn features into logits, and the heads of BCDM and ALDA."""
