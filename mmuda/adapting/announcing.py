@@ -12,6 +12,7 @@ from mmuda.adapting.building import build_config
 from mmuda.adapting.estimating import estimate_minutes
 from mmuda.adapting.findings import Findings
 from mmuda.adapting.inputs import Inputs
+from mmuda.adapting.looks import likeness_of_looks, with_best_look
 from mmuda.adapting.plan import PLAN, Plan
 from mmuda.adapting.planner import Choices, Hardware, make_plan
 from mmuda.adapting.profile import PROFILE
@@ -66,12 +67,20 @@ def plan_run(
     plan: Plan = make_plan(findings.profile, inputs, Hardware.here(), choices)
     if select == "dev" and not (inputs.source and plan.streams["source"].hold_out):
         raise UserError("--select dev needs 20 source images or more, to hold some out.")
+    has_patches = (
+        plan.task == "segmentation" and plan.model.get("backbone", {}).get("type") == "DINOv2"
+    )
+    if has_patches and not choices.start and plan.method == "default":
+        plan = with_best_look(
+            plan, likeness_of_looks(resolve_config(build_config(plan), **options))
+        )
     weights: dict[str, Weights] = {}
     if choices.start and plan.keeps_untouched:
         plan, weights = with_best_start(plan, choices.start)
         baseline = False
     cfg = build_config(plan)
-    cfg.default_hooks.checkpoint.snapshots = 0 if select == "last" else SNAPSHOTS
+    # Any snapshot keeps the start of the last stage, from which the baseline goes on.
+    cfg.default_hooks.checkpoint.snapshots = 1 if select == "last" else SNAPSHOTS
     minutes = math.ceil(
         estimate_minutes(resolve_config(cfg, **options), plan, findings.profile, baseline)
     )

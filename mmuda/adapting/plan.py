@@ -73,7 +73,16 @@ class Plan:
 
     def baseline(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        return replace(self, method="source_only", **without_adaptation(vars(self)))
+        plan = self.with_inversion(False)
+        return replace(plan, method="source_only", **without_adaptation(vars(self)))
+
+    def with_inversion(self, inverts: bool) -> Self:
+        """Whether the target, and every image that the model is given later, is inverted."""
+        streams = copy.deepcopy(dict(self.streams))
+        for dataset in (d for role in streams.keys() - {"source"} for d in streams[role].datasets):
+            dataset["scaling"]["inverts"] = inverts
+        scaling = self.input_spec.scaling and replace(self.input_spec.scaling, inverts=inverts)
+        return replace(self, streams=streams, input_spec=replace(self.input_spec, scaling=scaling))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -25,6 +25,7 @@ from mmuda.registry import METHODS
 from mmuda.storage.input_spec import InputSpec
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
+_OF_THE_DEFAULT = ("default", "source_only")
 _LABELLED_WEIGHT = 4  # Where the domains are labelled differently, the target's way should win.
 _MOST_WORKERS = 4
 _SMALL_GPU = 20 * 2**30
@@ -130,8 +131,10 @@ def _pick_backbone(
     why_tiles = "--tile is given" if choices.tile else None
     if choices.start:
         return "r18", why_tiles, choices.start.description
-    classifier = "dinov2-b" if on_cuda else "dinov2-s"
-    name = choices.backbone or ("dinov2-s-native" if segments else classifier)
+    name = choices.backbone or ("dinov2-b" if on_cuda and not segments else "dinov2-s")
+    finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
+    if finds_objects and not choices.backbone:
+        name = "dinov2-s-native"
     if profile.channels > 3 and not choices.backbone:
         name = "unet-r18" if segments else "r18"
     if segments and not (choices.size or choices.tile):
@@ -143,8 +146,11 @@ def _pick_backbone(
         return name, why_tiles, f"It is {name}, since {reason}."
     if why_tiles:
         return "unet-r18", why_tiles, "It is unet-r18, which is quick and precise on tiles."
+    if finds_objects:
+        reason = "which joins DINOv2's features with fine edges, for one class on a background"
+        return name, None, f"It is {name}, {reason}."
     if segments:
-        return name, None, f"It is {name}, which joins DINOv2's features with fine edges."
+        return name, None, f"It is {name}, since DINOv2's features hold across domains."
     size = "large recipe suits a CUDA device" if on_cuda else "small recipe suits this device"
     return name, None, f"It is {name}, since DINOv2's features hold across domains and the {size}."
 

@@ -137,7 +137,6 @@ RECIPES = {
             changes=_HALVED,
             multiple=16,
             crop=(224, 224),
-            sampler="ClassBalancedSampler",
             guard_probe=16,
             zooms=True,
         ),

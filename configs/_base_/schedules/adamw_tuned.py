@@ -8,6 +8,6 @@ supervised = dict(type="SourceOnly", source_weight=0.5, iou_weight=2, coarse=Tru
 shared = dict(method=supervised, batch_size=4, varies_looks=True)
 train_cfg = dict(
     type="StagedLoop",
-    stage1=dict(**shared, iters=200, schedule=dict(type="Poly", warmup=0.08)),
+    stage1=dict(**shared, iters=240, schedule=dict(type="Poly", warmup=0.08)),
     stage2=dict(**shared, iters=40, lr_mult=0.5, schedule=dict(type="Poly", warmup=0.2)),
 )

@@ -14,8 +14,8 @@ def pixel_bounds(pixels: Tensor) -> tuple[Tensor, Tensor]:
 def vary_looks(pixels: Tensor) -> Tensor:
     """N×C×H×W images of about 0 to 1, each with its own colours, contrast, blur and noise.
 
-    Some get their bands mixed and a few are inverted, as a change of stain or modality does. Most
-    keep both, so a class that is defined by its colour or brightness can still be learnt.
+    Some get their bands mixed, as a change of stain does. Most keep their hues, so a class that is
+    defined by its colour can still be learnt.
     """
     count, bands = pixels.shape[:2]
 
@@ -35,7 +35,6 @@ def vary_looks(pixels: Tensor) -> Tensor:
     pixels = pixels.mean((1, 2, 3), keepdim=True).lerp(pixels, 1.6 ** signed()) * 1.35 ** signed()
     pixels = pixels.clamp(low, high)
     pixels = pixels.sign() * pixels.abs() ** (1.5 ** signed())
-    pixels = torch.where(uniform() < 0.15, 1 - pixels, pixels)
 
     # Stronger blur or noise would keep thin objects from being learnt in a short run.
     pixels = pixels.lerp(_smoothed(_smoothed(pixels)), uniform() * (uniform() < 0.3))

@@ -1,5 +1,6 @@
 """A mean teacher (Tarvainen and Valpola 2017) that weighs its pseudo-labels."""
 
+import random
 from collections.abc import Sequence
 
 import torch
@@ -30,8 +31,8 @@ class Teacher(Shadow):
         live_norms: as for `Shadow`.
         area_offsets: one for each class, added to the starting weights' logits before the areas
             to keep are counted.
-        zooms: of a segmentor's images. The labels come from the mean probabilities at these
-            sizes, of which every second one is mirrored.
+        zooms: a segmentor's teacher sees each batch at one of these, and half of them mirrored.
+            Over the batches the student learns what the views agree on, at one pass a batch.
     """
 
     shifts: Tensor
@@ -75,10 +76,11 @@ class Teacher(Shadow):
         self.approach(net, 1 - min(1 - 1 / (step + 1), self.decay))
 
     def label(self, batch: Batch) -> WeightedBatch:
-        logits = self._logits(self, batch)
+        view = (random.choice(self.zooms), random.choice([[], [3]])) if self.zooms else None
+        logits = _logits(self, batch, view)
         if self.first:
             logits = _shifted(logits, self.shifts)
-            first = _shifted(self._logits(self.first, batch), logits.new_tensor(self.area_offsets))
+            first = _shifted(_logits(self.first, batch, view), logits.new_tensor(self.area_offsets))
             wanted, given = (_areas(z, batch.valid) for z in (first, logits))
             self.shifts += (wanted - given) / (wanted + given + _SMALL_AREA)
         confidence, labels = logits.softmax(1).max(1)
@@ -91,21 +93,21 @@ class Teacher(Shadow):
             weights[:, :top] = weights[:, height - bottom :] = 0
         return WeightedBatch(images=batch.images, valid=batch.valid, labels=labels, weights=weights)
 
-    def _logits(self, network: Shadow, batch: Batch) -> Tensor:
-        if not self.zooms:
-            return network(batch).mean_logits
-        size, views = batch.images.shape[2:], []
-        for number, zoom in enumerate(self.zooms):
-            mirror, zoomed = [3] * (number % 2), [round(zoom * side) for side in size]
-            images = F.interpolate(batch.images.flip(mirror), zoomed, mode="bilinear")
-            logits = network(Batch(images=images)).mean_logits.flip(mirror)
-            views.append(F.interpolate(logits, size, mode="bilinear").softmax(1))
-        return torch.stack(views).mean(0).log()
-
     def _confident_share(self, confidence: Tensor, valid: Tensor | None) -> Tensor:
         valid = torch.ones_like(confidence, dtype=torch.bool) if valid is None else valid
         counts = torch.stack([((confidence >= self.threshold) & valid).sum(), valid.sum()])
         return Term(*ranks.summed(counts).to(confidence.dtype)).mean
+
+
+def _logits(network: Shadow, batch: Batch, view: tuple[float, list[int]] | None) -> Tensor:
+    """`view` is a zoom, and the axes to mirror."""
+    if view is None:
+        return network(batch).mean_logits
+    (zoom, mirror), size = view, batch.images.shape[2:]
+    zoomed = [round(zoom * side) for side in size]
+    images = F.interpolate(batch.images.flip(mirror), zoomed, mode="bilinear")
+    logits = network(Batch(images=images)).mean_logits.flip(mirror)
+    return F.interpolate(logits, size, mode="bilinear")
 
 
 def _shifted(logits: Tensor, by_class: Tensor) -> Tensor:
