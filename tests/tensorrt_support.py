@@ -6,10 +6,11 @@ import onnx
 _OPERATORS = """
 Abs Add And ArgMax AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant
 ConstantOfShape Conv DepthToSpace Div Equal Erf Exp Expand Flatten Floor Gather GatherElements
-GatherND Gelu Gemm GlobalAveragePool Greater GreaterOrEqual Identity IsInf IsNaN LayerNormalization
-LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mod Mul Neg Not Or Pad Pow Range Reciprocal
-ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape Resize Round Shape Sigmoid Sign
-Size Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where Xor
+GatherND Gelu Gemm GlobalAveragePool Greater GreaterOrEqual Identity InstanceNormalization IsInf
+IsNaN LayerNormalization LeakyRelu Less LessOrEqual Log MatMul Max MaxPool Min Mod Mul Neg Not Or
+Pad Pow Range Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape Resize
+Round Shape Sigmoid Sign Size Slice Softmax Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze
+Where Xor
 """
 _TRANSFORMS = (b"half_pixel", b"pytorch_half_pixel", b"asymmetric", b"align_corners")
 
@@ -29,6 +30,8 @@ def unsupported(path):
             fits &= given.get("mode", b"nearest") in (b"nearest", b"linear")
             fits &= given.get("coordinate_transformation_mode", b"half_pixel") in _TRANSFORMS
             fits &= not given.get("antialias")
+        if node.op_type == "InstanceNormalization":
+            fits &= set(node.input[1:]) <= {weight.name for weight in graph.initializer}
         if not fits:
             found.add(node.op_type)
     return found

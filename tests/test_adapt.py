@@ -10,7 +10,6 @@ import runs
 import torch
 from PIL import Image
 from stand_ins import save
-from test_default import TINY_FLAGS
 
 import mmuda
 from mmuda import engine
@@ -23,7 +22,8 @@ from mmuda.reading.images import read_image
 from mmuda.registry import MODELS
 
 SMALL = ["--iters", "3", "--batch-size", "2", "--pretrained", "none", "--cfg-options"]
-SMALL += ["log_level=WARNING"]
+SMALL += ["model.backbone.width=64", "model.backbone.depth=1", "log_level=WARNING"]
+NECK = "model.neck.in_channels=64"
 CLOSING = ["Score: ", "Verdict: ", "Report: run/report.html", "Next: mmuda predict run"]
 NAMES = ["sky", "house's wall", "tree", "road", "pavement", "car", "person"]
 
@@ -53,8 +53,7 @@ def words(flags):
 
 
 def adapt(flags, *options):
-    tiny = TINY_FLAGS if flags.get("--source-masks") else TINY_FLAGS[:2]  # a classifier's
-    return main(["adapt", *words(flags), "--out", "run", *SMALL, *tiny, *options])
+    return main(["adapt", *words(flags), "--out", "run", *SMALL, *options])
 
 
 def results():
@@ -62,7 +61,7 @@ def results():
 
 
 def test_segmentation_its_baseline_and_the_configs_that_repeat_them(streets, capsys):
-    options = ["train_cfg.stage2.guard.probe=2"]
+    options = ["model.neck.in_channels=64", "train_cfg.stage2.guard.probe=2"]
     assert not adapt(streets | {"--size": "112x84"}, *options)
     assert (results()["method"], list(results()["metrics"]["per_class"])) == ("default", NAMES)
     assert results()["guard"]["trials"]
@@ -176,13 +175,13 @@ def test_an_mmseg_model_needs_no_source(streets):
 
 def test_a_resnet_of_a_small_size_is_exported(streets):
     flags = streets | {"--backbone": "r18", "--size": "128x96", "--val": None, "--val-masks": None}
-    assert not main(["adapt", *words(flags), "--out", "run", *SMALL[:-2], "--no-baseline"])
+    assert not main(["adapt", *words(flags), "--out", "run", *SMALL[:-4], "--no-baseline"])
     assert mmuda.export("run", "model.onnx")["agreement"] > 0.995
     assert mmuda.export("run", "fixed.onnx", size=(128, 96))["agreement"] > 0.995
 
 
 def test_plan_only_explains_the_plan_and_trains_nothing(streets, capsys):
-    assert not main(["adapt", *words(streets), "--out", "run", "--plan-only", *SMALL, *TINY_FLAGS])
+    assert not main(["adapt", *words(streets), "--out", "run", "--plan-only", *SMALL, NECK])
     plan, printed = json.loads(Path("run/plan.json").read_text()), capsys.readouterr().out
     assert sorted(path.name for path in Path("run").iterdir()) == ["plan.json", "profile.json"]
     assert len(plan["reasons"]) >= 5 and all(why in printed for why in plan["reasons"].values())
@@ -191,7 +190,7 @@ def test_plan_only_explains_the_plan_and_trains_nothing(streets, capsys):
 
 def test_new_labels_and_moved_folders_reach_a_finished_run(streets, capsys):
     unlabelled = streets | {"--size": "56x42", "--val": None, "--val-masks": None}
-    assert not adapt(unlabelled)
+    assert not adapt(unlabelled, NECK)
     closing = capsys.readouterr().out
     assert "Iter(train)" not in closing
     assert sorted(CLOSING, key=closing.rindex) == CLOSING
@@ -203,12 +202,12 @@ def test_new_labels_and_moved_folders_reach_a_finished_run(streets, capsys):
     assert main(["report", "run"]) == 2
     assert "If the data has moved" in capsys.readouterr().err
     assert not main(["report", "run", *words(moved)])
-    assert adapt(moved | {"--target": moved["--val"]}, "--resume") == 2
+    assert adapt(moved | {"--target": moved["--val"]}, NECK, "--resume") == 2
     assert "--target holds other images" in capsys.readouterr().err
-    assert adapt(moved | {"--method": "bcdm"}, "--resume") == 2
+    assert adapt(moved | {"--method": "bcdm"}, NECK, "--resume") == 2
     assert "with another --method" in capsys.readouterr().err
 
-    assert not adapt(moved, "--resume")
+    assert not adapt(moved, NECK, "--resume")
     gain, baseline = (
         results()["verdict"]["gain"],
         json.loads(Path("run/source_only/results.json").read_text()),
@@ -232,14 +231,14 @@ def test_a_stopped_run_goes_on_from_its_stored_config_after_a_move(streets, monk
         patch.setattr(
             "mmuda.adapting.running.train_baseline", lambda *_: signal.raise_signal(signal.SIGINT)
         )
-        assert adapt(flags) == 130
+        assert adapt(flags, NECK) == 130
     whole = runs.weights(Path("run"), 3)
     for name in ("iter_3.pth", "results.json"):
         Path("run", name).unlink()
     Path("my data").rename("moved")
     monkeypatch.delattr("mmuda.adapting.announcing.make_plan")
     assert not adapt(
-        {f: place.replace("my data", "moved") for f, place in flags.items()}, "--resume"
+        {f: place.replace("my data", "moved") for f, place in flags.items()}, NECK, "--resume"
     )
     assert runs.same(runs.weights(Path("run"), 3), whole)
 

@@ -1,7 +1,8 @@
-"""The default recipe for segmentation: its crops, its augmentation and its self-training."""
+"""The default for one class on a background: its look, its augmentation and its self-training."""
 
 import json
 import runpy
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from stand_ins import save
 
 import mmuda
 from mmuda import engine
+from mmuda.analysis import gallery
 from mmuda.datasets.varying import ZoomedCrop, vary_intensity
 from mmuda.deploying import Trained
 from mmuda.methods import Batch, Network
@@ -33,7 +35,6 @@ TINY = {
     "model.backbone.out_blocks": [-1],
     "model.neck.in_channels": 64,
 }
-TINY_FLAGS = [f"{key}={value}" for key, value in TINY.items()]
 
 
 def blobs(seed, bright):
@@ -61,13 +62,25 @@ def adapt(bright_target, **options):
     return mmuda.adapt(out="run", **fields(bright_target), **options)
 
 
-def test_it_learns_a_target_of_the_opposite_look_and_is_exported():
-    results = adapt(bright_target=False, iters=150)
-    plan = json.loads(Path("run/plan.json").read_text())
-    assert plan["backbone"] == "dinov2-s-native"
-    assert results["metrics"]["foreground_IoU"] > 70
-    page = Path("run/report.html").read_text("utf-8").replace("&#x27;", "'")
-    assert plan["reasons"]["network"] in page and "Singular values" not in page
+def test_a_target_of_the_opposite_look_is_inverted_and_the_model_keeps_that(monkeypatch):
+    shown, predict = defaultdict(list), gallery._predict
+
+    def recording(probe, dataset, index):
+        maps = predict(probe, dataset, index)
+        shown[probe.trained.meta["method"]].append(maps[1])
+        return maps
+
+    monkeypatch.setattr(gallery, "_predict", recording)
+    results = adapt(bright_target=False, iters=120)
+    before, after = np.array(shown["source_only"]), np.array(shown["default"])
+    assert (before & after).sum() < 0.4 * (before | after).sum(), "the baseline sees no inversion"
+    plan, gain = json.loads(Path("run/plan.json").read_text()), results["verdict"]["gain"]
+    assert (plan["backbone"], plan["input_spec"]["scaling"]["inverts"]) == ("dinov2-s-native", True)
+    assert plan["reasons"]["look"] in Path("run/report.html").read_text("utf-8").replace(
+        "&#x27;", "'"
+    )
+    assert gain["source_only"] < 30 < 70 < gain["adapted"]
+    assert not Trained("run/source_only").input_spec.scaling.inverts
     assert "teacher.model.backbone.pos_embed" not in Trained("run").method_state
 
     image, truth = read_image("val/0.png"), blobs(20, False)[1]
@@ -77,9 +90,21 @@ def test_it_learns_a_target_of_the_opposite_look_and_is_exported():
     (labels,), _ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image[None]})
     assert (labels == mmuda.load("run")(image)).mean() > 0.999
 
+    assert mmuda.judge("run/source_only", "val", "val masks")["verdict"]["status"] == "unusable"
+
+
+def test_a_target_of_the_same_look_is_left_as_it_is():
+    plan = adapt(bright_target=True, plan_only=True)
+    assert (
+        not plan["input_spec"]["scaling"]["inverts"] and "not inverted" in plan["reasons"]["look"]
+    )
+
 
 def test_the_baseline_is_a_source_only_run_and_the_saved_config_repeats_the_run():
     results = adapt(bright_target=True, iters=12)
+    assert "Singular values" not in Path("run/report.html").read_text("utf-8")
+    (log,) = Path("run/source_only").glob("*/*.log")
+    assert "stage1: source_only" not in log.read_text("utf-8"), "the first stage is shared"
     assert "Singular values" in mmuda.report("run", analyses=True).read_text("utf-8")
     (config,) = Path("run").glob("*.py")
     assert engine.train(config, work_dir="again")["metrics"] == results["metrics"]
@@ -119,14 +144,14 @@ def test_varied_intensities_keep_hues_and_which_side_is_brighter(seed):
 
 
 @pytest.mark.parametrize("bands", [3, 6])
-def test_varied_looks_stay_in_place_and_few_are_inverted(bands):
+def test_varied_looks_stay_in_place_and_keep_which_side_is_brighter(bands):
     pixels = torch.full((400, bands, 16, 16), 0.3)
     pixels[..., 8:] = 0.7
     with seeded(0):
         varied = vary_looks(pixels)
     steps = varied.mean((1, 2)).diff(dim=1)
     assert (steps.abs().argmax(1) == 7).all()
-    assert 0.1 < (steps[:, 7] < 0).float().mean() < 0.2
+    assert (steps[:, 7] > 0).all()
     assert varied.mean((1, 2, 3)).std() > 0.05
 
 
@@ -153,7 +178,7 @@ def test_a_zoomed_crop_keeps_its_mask_on_its_image(bands, dtype, shape):
     assert min(edges) < 2 and max(edges) > 4, "a crop at the planned size has three squares a row"
 
 
-def test_the_teacher_labels_by_the_mean_over_zooms_and_mirrors():
+def test_the_teacher_sees_each_batch_at_one_zoom_and_sometimes_mirrored():
     cfg = runs.shrunk("source_only_dinov2-s_camvid-day-to-dusk")
     with seeded(0):
         model, images = MODELS.build(cfg.model).eval(), torch.randn(2, 3, 56, 84)
@@ -165,8 +190,16 @@ def test_the_teacher_labels_by_the_mean_over_zooms_and_mirrors():
         logits = F.interpolate(logits, size, mode="bilinear").flip(mirror)
         return F.interpolate(logits, (56, 84), mode="bilinear").softmax(1)
 
-    mean = (seen((28, 42), []) + seen((56, 84), [3]) + seen((84, 126), [])) / 3
-    labelled = teacher.label(Batch(images=images))
-    assert torch.allclose(labelled.weights, mean.amax(1), atol=1e-5)
-    assert (labelled.labels == mean.argmax(1)).float().mean() > 0.999
-    assert (labelled.labels != seen((56, 84), []).argmax(1)).any()
+    views = [seen(size, mirror) for size in ((28, 42), (56, 84), (84, 126)) for mirror in ([], [3])]
+    drawn = set()
+    for seed in range(30):
+        with seeded(seed):
+            labelled = teacher.label(Batch(images=images))
+        (number,) = (
+            n
+            for n, view in enumerate(views)
+            if (view.amax(1) - labelled.weights).abs().max() < 1e-6
+        )
+        assert (labelled.labels == views[number].argmax(1)).float().mean() > 0.999
+        drawn.add(number)
+    assert len(drawn) == len(views)

@@ -14,6 +14,7 @@ import torch
 from mmengine.registry import init_default_scope
 from PIL import Image
 from stand_ins import save
+from test_default import TINY
 from torch import nn
 
 import mmuda
@@ -101,7 +102,8 @@ def test_our_network_takes_images_a_few_pixels_high():
         write_strips(folder, SIZES[1:] if folder == "val" else SIZES, seed)
     data = ["--source", "source/images", "--source-masks", "source/masks"]
     data += ["--target", "target/images", "--classes", "classes.txt", "--pretrained", "none"]
-    short = ["--iters", "2", "--batch-size", "2", "--cfg-options", "model.backbone.depth=1"]
+    short = ["--iters", "2", "--batch-size", "2", "--cfg-options"]
+    short += [f"{key}={value}" for key, value in TINY.items()]
     assert not main(["adapt", "--out", "run", "--backbone", "dinov2-s-native", *data, *short])
     assert_every_command_runs(SIZES)
 

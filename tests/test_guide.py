@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import segmentation_models_pytorch as smp
 import torch
-from test_default import TINY_FLAGS
 from test_distilling import NARROW
 
 from mmuda.adapting import concluding
@@ -18,8 +17,9 @@ from mmuda.cli import main
 
 GUIDE = Path(__file__).resolve().parents[1] / "docs/guide.md"
 RANDOM = ["--iters", "2", "--pretrained", "none", "--cfg-options"]
+TINY = ["model.backbone.width=64", "model.backbone.depth=1", "model.neck.in_channels=64"]
 SHORTER = {
-    "run": ["--size", "56x42", "--batch-size", "2", *RANDOM, *TINY_FLAGS],
+    "run": ["--size", "56x42", "--batch-size", "2", *RANDOM, *TINY],
     "mine": ["--iters", "1", "--size", "32x32", "--batch-size", "2"],
     "small": [*RANDOM, *NARROW],
 }

@@ -71,7 +71,8 @@ def test_no_tensor_is_left_on_the_host(root, name, monkeypatch):
     if name == "source_only_r50_amazon-to-webcam":
         cfg.model.backbone.out_indices = (2, 3)
     if name == "default_dinov2-s_camvid-day-to-dusk":
-        cfg.model.neck = dict(type="NativeNeck", in_channels=64, out_channels=24)
+        cfg.model.neck = dict(type="NativeNeck", in_channels=64, out_channels=24, groups=4)
+        cfg.train_cfg.stage2.varies_looks = True
     cfg.update(work_dir="run", data_root=str(root), val_dataloader=None)
     cfg.train_cfg.stage1.iters = 0
     cfg.optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1))

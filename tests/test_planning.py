@@ -40,10 +40,9 @@ def plan(
 
 
 def test_the_size_follows_the_targets_shape():
-    assert plan(size=(2000, 500)).input_spec.size == (1280, 320)
-    planned = plan(size=(2000, 500), backbone="dinov2-s")
+    planned = plan(size=(2000, 500))
     assert (planned.views.size, planned.input_spec.size) == ((826, 210), (1120, 280))
-    assert plan(size=(50, 50), backbone="dinov2-s").views.size == (98, 98)
+    assert plan(size=(50, 50)).views.size == (98, 98)
 
 
 @pytest.mark.parametrize(
@@ -72,9 +71,8 @@ def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
     )
 
 
-@pytest.mark.parametrize("binary", [True, False])
-def test_one_recipe_serves_any_classes_and_enlarges_within_bounds(binary):
-    plan_for = partial(plan, binary=binary)
+def test_one_class_on_a_background_is_enlarged_within_bounds():
+    plan_for = partial(plan, binary=True)
     planned = plan_for(size=(200, 200), thickness=8)
     assert planned.backbone == plan_for(size=(400, 400), thickness=90).backbone == "dinov2-s-native"
     assert planned.input_spec.size == planned.views.size == (384, 384)
@@ -83,8 +81,9 @@ def test_one_recipe_serves_any_classes_and_enlarges_within_bounds(binary):
     assert plan_for(method="source_only") == replace(plan_for().baseline(), reasons=ANY)
 
 
-def test_a_gpu_gets_the_same_recipe_in_mixed_precision():
-    on_cpu, on_cuda = plan(), plan(device="cuda")
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_gpu_gets_the_same_segmentor_in_mixed_precision(binary):
+    on_cpu, on_cuda = plan(binary=binary), plan(binary=binary, device="cuda")
     assert on_cuda.model == on_cpu.model
     assert on_cuda.train_cfg == on_cpu.train_cfg | {"amp": True}
     assert plan(device="cuda", backbone="dinov2-b").train_cfg["micro_batch_size"] == 2

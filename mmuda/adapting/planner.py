@@ -93,9 +93,8 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     if labelled := profile.domains.get("labelled_target"):
         reasons["labels"] = use_labels(settings["train_cfg"], profile.task, len(labelled.sizes))
     if hardware.device == "cuda":
-        reasons["precision"] = _use_gpu(
-            settings["train_cfg"], segments and not recipe.zooms, hardware
-        )
+        is_large = segments and not backbone.startswith("dinov2-s")
+        reasons["precision"] = _use_gpu(settings["train_cfg"], is_large, hardware)
     elif hardware.has_bfloat16 and model.get("backbone", {}).get("cache_mb") and segments:
         settings["train_cfg"]["amp"] = True
         reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
@@ -314,9 +313,9 @@ def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
     return f"Each iteration of the last stage also learns from {count}."
 
 
-def _use_gpu(train_cfg: dict[str, Any], has_large_crops: bool, hardware: Hardware) -> str:
+def _use_gpu(train_cfg: dict[str, Any], is_large: bool, hardware: Hardware) -> str:
     train_cfg["amp"] = True
-    if not has_large_crops or hardware.memory >= _SMALL_GPU:
+    if not is_large or hardware.memory >= _SMALL_GPU:
         return "It is mixed, which is quicker on a GPU."
     train_cfg["micro_batch_size"] = 2
     return "It is mixed, and two images pass at a time, since the GPU has under 20 GB."
