@@ -7,18 +7,26 @@ a trained model. Importing the package is cheap: torch and mmseg load when one i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mmuda import compat
-from mmuda.errors import UserError
+from mmuda.process import uncollected
+from mmuda.utils import compat
+from mmuda.utils.errors import UserError
 
 if TYPE_CHECKING:
-    from mmuda.adapting import adapt, check, distill, judge, report
-    from mmuda.demonstration import demo
-    from mmuda.deploying import export, load, predict
-    from mmuda.engine import fetch, test, train
-    from mmuda.evaluation.folders import score
-    from mmuda.reproducing import reproduce
-    from mmuda.suggesting import suggest
-    from mmuda.sweeping import sweep
+    from mmuda.apis.adapt import adapt
+    from mmuda.apis.check import check
+    from mmuda.apis.demo import demo
+    from mmuda.apis.distill import distill
+    from mmuda.apis.export import export
+    from mmuda.apis.fetch import fetch
+    from mmuda.apis.judge import judge
+    from mmuda.apis.predict import predict
+    from mmuda.apis.report import report
+    from mmuda.apis.reproduce import reproduce
+    from mmuda.apis.score import score
+    from mmuda.apis.suggest import suggest
+    from mmuda.apis.sweep import sweep
+    from mmuda.deploy import load
+    from mmuda.engine import test, train
 
 __version__ = "0.3.0"
 __all__ = [
@@ -41,23 +49,14 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
-    "adapting": ("adapt", "check", "distill", "judge", "report"),
-    "demonstration": ("demo",),
-    "deploying": ("export", "load", "predict"),
-    "engine": ("fetch", "test", "train"),
-    "evaluation.folders": ("score",),
-    "reproducing": ("reproduce",),
-    "suggesting": ("suggest",),
-    "sweeping": ("sweep",),
-}
+_HOMES = {"load": "mmuda.deploy", "test": "mmuda.engine", "train": "mmuda.engine"}
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"mmuda.{home}"), name)
-    raise AttributeError(f"module 'mmuda' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'mmuda' has no attribute {name!r}")
+    with uncollected():
+        return getattr(import_module(_HOMES.get(name, f"mmuda.apis.{name}")), name)
 
 
 def __dir__() -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from mmuda.errors import NoRoomError, UserError
+from mmuda.utils.errors import NoRoomError, UserError
 
 StrPath = str | os.PathLike[str]
 

@@ -36,12 +36,12 @@ LOOPS = _child(mmseg.LOOPS, "mmuda.engine.loop")
 HOOKS = _child(
     mmseg.HOOKS,
     "mmuda.engine.hooks.method_steps",
-    "mmuda.engine.progress",
-    "mmuda.engine.saving",
-    "mmuda.engine.predictions",
+    "mmuda.engine.hooks.progress",
+    "mmuda.engine.hooks.checkpoint",
+    "mmuda.engine.hooks.predictions",
     "mmseg.engine",
 )
-LOG_PROCESSORS = _child(mmseg.LOG_PROCESSORS, "mmuda.engine.progress")
+LOG_PROCESSORS = _child(mmseg.LOG_PROCESSORS, "mmuda.engine.hooks.progress")
 
 # mmengine searches mmseg's registries from our scope only where we have a child of them.
 EVALUATOR = _child(mmseg.EVALUATOR, "mmseg.evaluation")

@@ -11,8 +11,8 @@ import stand_ins
 import torch
 from sklearn.decomposition import PCA
 
-from mmuda.analysis import figures
 from mmuda.datasets.demo_scenes import write_scenes
+from mmuda.evaluation.report import figures
 
 _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
 SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
@@ -73,7 +73,7 @@ def _no_process_left():
 @pytest.fixture
 def forked_workers(monkeypatch):
     """A sweep's workers skip their imports, which take longer than a tiny run."""
-    monkeypatch.setattr("mmuda.sweeping.running._run_worker", jobs.run_sweep_worker)
+    monkeypatch.setattr("mmuda.sweeps.runner._run_worker", jobs.run_sweep_worker)
 
 
 @pytest.fixture(scope="session")

@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from mmengine.hooks import Hook
 
-from mmuda import ranks
 from mmuda.datasets import class_counts
 from mmuda.engine import exchange
 from mmuda.losses import Term
 from mmuda.methods import SourceOnly, Update
 from mmuda.registry import HOOKS, METHODS
+from mmuda.utils import ranks
 
 
 @HOOKS.register_module()

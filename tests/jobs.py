@@ -39,7 +39,7 @@ def _begin(environment, output):
 def _sweep_worker(message, environment, log):
     _begin(environment, log)
     sys.stdin = io.TextIOWrapper(io.BytesIO(message))
-    runpy.run_module("mmuda.sweeping.worker", run_name="__main__")
+    runpy.run_module("mmuda.sweeps.worker", run_name="__main__")
 
 
 def run_sweep_worker(message, log):

@@ -14,12 +14,12 @@ from stand_ins import save
 import mmuda
 from mmuda import engine
 from mmuda.cli import main
-from mmuda.deploying import Trained
-from mmuda.deploying.predictor import Predictor
+from mmuda.deploy.predictor import Predictor
+from mmuda.io.images import read_image
 from mmuda.models.rows import Rows
 from mmuda.models.windows import Windows
-from mmuda.reading.images import read_image
 from mmuda.registry import MODELS
+from mmuda.runs.trained import Trained
 
 SMALL = ["--iters", "3", "--batch-size", "2", "--pretrained", "none", "--cfg-options"]
 SMALL += ["model.backbone.width=64", "model.backbone.depth=1", "log_level=WARNING"]
@@ -229,14 +229,14 @@ def test_a_stopped_run_goes_on_from_its_stored_config_after_a_move(streets, monk
     flags = streets | {"--size": "56x42"}
     with monkeypatch.context() as patch:
         patch.setattr(
-            "mmuda.adapting.running.train_baseline", lambda *_: signal.raise_signal(signal.SIGINT)
+            "mmuda.apis.adapt.train_baseline", lambda *_: signal.raise_signal(signal.SIGINT)
         )
         assert adapt(flags, NECK) == 130
     whole = runs.weights(Path("run"), 3)
     for name in ("iter_3.pth", "results.json"):
         Path("run", name).unlink()
     Path("my data").rename("moved")
-    monkeypatch.delattr("mmuda.adapting.announcing.make_plan")
+    monkeypatch.delattr("mmuda.planner.announcement.make_plan")
     assert not adapt(
         {f: place.replace("my data", "moved") for f, place in flags.items()}, NECK, "--resume"
     )

@@ -20,7 +20,6 @@ from torch.testing import assert_close
 from mmuda.datasets.degradations import Fog, PoorCamera
 from mmuda.engine.domains import build_stream
 from mmuda.engine.schedules import Poly
-from mmuda.errors import UserError
 from mmuda.losses import class_confusion
 from mmuda.methods import Batch, LabelledBatch, Network, WeightedBatch
 from mmuda.methods.addons import ClassMix, MaskedConsistency, SpectrumStyle
@@ -29,6 +28,7 @@ from mmuda.methods.interface.teacher import Teacher
 from mmuda.models import DAFormerHead
 from mmuda.models.pretrained import locate
 from mmuda.registry import MODELS
+from mmuda.utils.errors import UserError
 
 PIXELS = SimpleNamespace(to_pixels=lambda x: x, from_pixels=lambda x: x)
 

@@ -10,17 +10,18 @@ import numpy as np
 import pytest
 import runs
 
-from mmuda import engine, sweeping
-from mmuda.assessing import explain, judge, select, select_among
-from mmuda.assessing.probe import Samples
-from mmuda.assessing.selecting import label_free_scores, train_and_select
+from mmuda import engine, sweep
 from mmuda.datasets.holding_out import held_out_indices
-from mmuda.deploying import Trained
-from mmuda.deploying.run_data import RunData
-from mmuda.errors import UserError
 from mmuda.evaluation import label_free
 from mmuda.evaluation.bootstrap import Tallies, paired_gain
-from mmuda.evaluation.names import LABEL_FREE_SCORES
+from mmuda.evaluation.explanation import explain
+from mmuda.evaluation.probe import Samples
+from mmuda.evaluation.selection import label_free_scores, select, select_among, train_and_select
+from mmuda.evaluation.verdict import judge
+from mmuda.runs.run_data import RunData
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
+from mmuda.utils.names import LABEL_FREE_SCORES
 
 P = np.array([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
 
@@ -185,7 +186,7 @@ def test_dev_needs_held_out_images(root):
 
 def test_a_sweep_selects_among_its_runs(root, forked_workers):
     arguments = dict(seeds=[0], work_dir="sweep", data_root=root, iters=4, batch_size=2)
-    outcome = sweeping.sweep([runs.SOURCE_ONLY, runs.BCDM], select="entropy", **arguments)
+    outcome = sweep([runs.SOURCE_ONLY, runs.BCDM], select="entropy", **arguments)
     (group,) = json.loads(Path("sweep/selection.json").read_text())["groups"].values()
     assert len(set(group["scores"].values())) == 2
     assert [*outcome.selected.values()] == [

@@ -11,9 +11,9 @@ import torch
 from mmseg.models import ResNet
 
 from mmuda.engine.updater import Updater
-from mmuda.errors import UserError
 from mmuda.models import winograd
 from mmuda.registry import MODELS
+from mmuda.utils.errors import UserError
 
 GTA5 = "bcdm_r101_gta5-to-cityscapes"
 

@@ -13,7 +13,7 @@ from speed.meter import Meter
 from speed.ours import time_mmuda
 from speed.plain import time_plain
 
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 SCRIPT = Path(__file__).resolve().parents[1] / "tools" / "benchmark.py"
 

@@ -15,15 +15,15 @@ from test_distilling import NARROW
 from test_own_models import trained_on_blobs
 
 import mmuda
-from mmuda.adapting import concluding, distilling
-from mmuda.assessing import select
+from mmuda.apis import conclusion, distill
 from mmuda.cli import main
-from mmuda.errors import UserError
+from mmuda.evaluation.selection import select
 from mmuda.files import write_json
-from mmuda.storage.checkpoints import read_checkpoint, write_checkpoint
-from mmuda.storage.choice import chosen_model
-from mmuda.storage.results import read_results
-from mmuda.storage.work_folder import locked
+from mmuda.runs.checkpoints import read_checkpoint, write_checkpoint
+from mmuda.runs.choice import chosen_model
+from mmuda.runs.results import read_results
+from mmuda.runs.work_folder import locked
+from mmuda.utils.errors import UserError
 
 ADAPTED, BASELINE = Path("run/iter_2.pth"), Path("run/source_only/iter_0.pth")
 STUDENT = ["--out", "small", "--iters", "1", "--batch-size", "2", "--pretrained", "none"]
@@ -32,7 +32,7 @@ STUDENT += ["--cfg-options", *NARROW]
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def made(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("XDG_CACHE_HOME", str(folder / ".cache"))
-        patch.setattr(concluding, "write_report", lambda *_: None)
+        patch.setattr(conclusion, "write_report", lambda *_: None)
         mmuda.adapt(out="run", model=trained_on_blobs(), iters=2, **fields(bright_target=True))
         blind(ADAPTED)
         mmuda.judge("run", "val", "val masks")
@@ -147,7 +147,7 @@ def test_the_command_that_is_given_resumes_a_train(root):
 
 def test_the_chosen_model_teaches_and_a_poor_student_is_not_offered(made, monkeypatch, capsys):
     with monkeypatch.context() as patch:
-        patch.setattr(distilling, "agreement", interrupted)
+        patch.setattr(distill, "agreement", interrupted)
         assert main(["distill", "run", *STUDENT]) == 130
     assert f"Using the untouched model, {BASELINE}" in capsys.readouterr().out
     assert taught_foreground() > 0.05
@@ -168,7 +168,7 @@ def test_the_chosen_model_teaches_and_a_poor_student_is_not_offered(made, monkey
 
 @pytest.mark.parametrize("second", [ADAPTED, BASELINE])
 def test_a_student_never_gets_an_earlier_teachers_labels(second, monkeypatch):
-    monkeypatch.setattr(distilling.engine, "train", interrupted)
+    monkeypatch.setattr(distill.engine, "train", interrupted)
     assert main(["distill", str(BASELINE), *STUDENT]) == 130
     assert taught_foreground() > 0.05
     with pytest.raises(UserError, match="repeat the `mmuda distill` command"):

@@ -20,9 +20,9 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from mmuda import engine
 from mmuda.datasets.samplers import ClassBalancedSampler, ShuffleSampler
 from mmuda.datasets.stream import Stream
-from mmuda.errors import UserError
 from mmuda.evaluation.accuracy import ClassAccuracy
 from mmuda.registry import DATASETS, MODELS
+from mmuda.utils.errors import UserError
 
 
 def dataset(kind, root, domain, labelled=True, **arguments):

@@ -10,9 +10,9 @@ import runs
 import torch
 import torch.nn.functional as F
 
-from mmuda.errors import UserError
 from mmuda.methods import Combined, Network
 from mmuda.models import Classifier
+from mmuda.utils.errors import UserError
 
 MEAN, STD = torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]])[..., None, None]
 UNDISTORTED = dict(jitter_chance=0, blur_chance=0)

@@ -14,7 +14,7 @@ from PIL import Image
 import mmuda
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
-from mmuda.errors import Stopped
+from mmuda.utils.errors import Stopped
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 

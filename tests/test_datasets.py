@@ -10,8 +10,8 @@ from PIL import Image
 from mmuda.datasets.class_counts import class_counts
 from mmuda.datasets.label_sets import LABEL_IDS
 from mmuda.datasets.samplers import ClassBalancedSampler, ShuffleSampler
-from mmuda.errors import UserError
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError
 
 
 def dataset(kind, root, masks="LoadMask", **arguments):

@@ -18,15 +18,15 @@ from stand_ins import save
 
 import mmuda
 from mmuda import engine
-from mmuda.analysis import gallery
 from mmuda.datasets.varying import ZoomedCrop, vary_intensity
-from mmuda.deploying import Trained
+from mmuda.evaluation.report import gallery
+from mmuda.io.images import read_image
 from mmuda.methods import Batch, Network
 from mmuda.methods.interface.looks import vary_looks
 from mmuda.methods.interface.teacher import Teacher
-from mmuda.reading.images import read_image
 from mmuda.registry import MODELS
-from mmuda.seeding import seeded
+from mmuda.runs.trained import Trained
+from mmuda.utils.seeding import seeded
 
 TINY = {
     "model.backbone.width": 64,

@@ -20,14 +20,14 @@ from PIL import Image
 from stand_ins import save
 
 import mmuda
-from mmuda import engine
+from mmuda import engine, export, predict
 from mmuda.cli import main
-from mmuda.deploying import Trained, export, predict
-from mmuda.deploying.onnx_check import check_onnx
-from mmuda.deploying.predictor import Predictor
-from mmuda.errors import UserError
+from mmuda.deploy.onnx_check import check_onnx
+from mmuda.deploy.predictor import Predictor
+from mmuda.io.images import read_image
 from mmuda.models.rows import Rows
-from mmuda.reading.images import read_image
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
 
 VAL = "demo_streets/hazy/val/images"
 

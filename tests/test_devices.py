@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from mmuda import engine
 from mmuda.engine.loop import StagedLoop
 from mmuda.engine.pinning import to_device
-from mmuda.errors import DivergedError, UserError
+from mmuda.utils.errors import DivergedError, UserError
 
 gpu = pytest.mark.gpu
 DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]

@@ -13,13 +13,13 @@ from test_default import blobs, fields
 from test_own_models import trained_on_blobs
 
 import mmuda
-from mmuda.adapting import concluding
-from mmuda.assessing.probe import Probe
+from mmuda.apis import conclusion
 from mmuda.cli import main
-from mmuda.deploying import quantising
-from mmuda.errors import UserError
-from mmuda.models.resnet import BasicBlock
-from mmuda.storage.trained import Trained
+from mmuda.deploy import int8
+from mmuda.evaluation.probe import Probe
+from mmuda.models.backbones.resnet import BasicBlock
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
 
 NARROW = ["model.backbone.stem_channels=8", "model.backbone.base_channels=8"]
 NARROW += ["model.neck.in_channels=[3,8,16,32]", "optim_wrapper.optimizer.lr=0.005"]
@@ -28,7 +28,7 @@ NARROW += ["model.neck.in_channels=[3,8,16,32]", "optim_wrapper.optimizer.lr=0.0
 def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monkeypatch, capsys):
     data = fields(bright_target=False)
     with monkeypatch.context() as patch:
-        patch.setattr(concluding, "write_report", lambda *_: None)
+        patch.setattr(conclusion, "write_report", lambda *_: None)
         teacher = mmuda.adapt(out="run", model=trained_on_blobs(), iters=2, device="cpu", **data)
     Path("target").rename("moved")
     options = ["--iters", "60", "--pretrained", "none", "--cfg-options", *NARROW]
@@ -48,14 +48,14 @@ def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monke
     model = onnx.load("int8.onnx")
     assert "QuantizeLinear" in {node.op_type for node in model.graph.node}
     assert "classes" in {entry.key for entry in model.metadata_props}
-    monkeypatch.setattr(quantising, "_LEAST_AGREEMENT", 1.01)
+    monkeypatch.setattr(int8, "_LEAST_AGREEMENT", 1.01)
     with pytest.raises(UserError, match="agrees with the float one by"):
         mmuda.export("small", "refused.onnx", int8=True, size=(32, 32))
     assert not Path("refused.onnx").exists()
 
 
 def test_true_labels_reach_a_mobilenet_student_and_still_may_not_score_it(monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     data = {key: value for key, value in fields(False).items() if "source" not in key}
     image, mask = blobs(10, False)
     for folder, pixels in (("labels", mask), ("leaked", image)):
@@ -82,7 +82,7 @@ def class_agreement(teacher, student):
 
 
 def test_a_classifier_of_a_benchmark_is_distilled(root, monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     run = runs.train(root, runs.shrunk("source_only_r18_amazon-to-webcam"))
     results = mmuda.distill(run, "small", iters=2, batch_size=2, pretrained="none")
     assert (results["method"], results["config"]) == ("distilled", "distilled_mobilenetv3")

@@ -13,8 +13,7 @@ import torch
 from mmengine.registry import init_default_scope
 from torch.amp import GradScaler
 
-from mmuda import engine, losses
-from mmuda.adapting import check
+from mmuda import check, engine, losses
 from mmuda.datasets.class_counts import class_counts
 from mmuda.datasets.folders import MaskFolders
 from mmuda.datasets.samplers import RareClassSampler

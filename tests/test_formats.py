@@ -16,7 +16,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 
 from mmuda import engine
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 STORED = Path(__file__).parent / "format_1"
 

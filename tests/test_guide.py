@@ -12,7 +12,7 @@ import segmentation_models_pytorch as smp
 import torch
 from test_distilling import NARROW
 
-from mmuda.adapting import concluding
+from mmuda.apis import conclusion
 from mmuda.cli import main
 
 GUIDE = Path(__file__).resolve().parents[1] / "docs/guide.md"
@@ -43,7 +43,7 @@ def correct_the_masks(folder):
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="The guide is written for bash.")
 def test_the_guide(root, monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     monkeypatch.setattr("mmengine.device.get_device", lambda: "cpu")
     for theirs, ours in (("day", "clear"), ("dusk", "hazy")):
         shutil.copytree(root / "demo_streets" / ours, Path("data/camvid", theirs))

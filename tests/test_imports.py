@@ -5,20 +5,23 @@ from pathlib import Path
 
 import mmuda
 
-LAYERS = [
-    {"reading"},
-    {"losses", "datasets"},
-    {"models"},
-    {"methods", "evaluation"},
-    {"storage"},
-    {"engine", "deploying"},
-    {"assessing"},
-    {"sweeping", "analysis", "testing", "suggesting"},
-    {"adapting"},
-    {"demonstration", "reproducing"},
-    {"cli"},
-]
-LAYER_OF = {name: number for number, names in enumerate(LAYERS) for name in names}
+# A package may import only those before it, less its exceptions.
+ORDER = """utils io losses datasets models methods runs deploy engine evaluation testing planner
+    sweeps apis cli""".split()  # noqa: SIM905
+NEVER = {
+    "losses": {"utils", "io"},
+    "datasets": {"losses"},
+    "models": {"io", "datasets"},
+    "methods": {"io"},
+    "runs": {"methods"},
+    "deploy": {"methods"},
+    "engine": {"deploy"},
+    "testing": {"evaluation"},
+    "planner": {"testing"},
+    "sweeps": {"testing"},
+    "apis": {"testing"},
+    "cli": set(ORDER) - {"utils", "apis"},
+}
 
 
 def imported(file):
@@ -29,15 +32,14 @@ def imported(file):
             yield from (name[1] for name in names if name[0] == "mmuda" and name[1:])
 
 
-def test_a_package_imports_only_those_below_it():
+def test_a_package_imports_only_those_before_it():
     package = Path(mmuda.__file__).parent
-    assert {file.parent.name for file in package.glob("*/__init__.py")} <= set(LAYER_OF)
-    upward = [
+    assert {file.parent.name for file in package.glob("*/__init__.py")} == set(ORDER)
+    forbidden = {
         (str(file.relative_to(package)), other)
-        for file in package.rglob("*.py")
-        for own in [file.relative_to(package).parts[0].removesuffix(".py")]
+        for place, own in enumerate(ORDER)
+        for file in (package / own).rglob("*.py")
         for other in imported(file)
-        if own not in (other, "__main__", "__init__")
-        and LAYER_OF.get(other, -2) >= LAYER_OF.get(own, -1)
-    ]
-    assert not upward
+        if other != own and other in {*ORDER[place:], *NEVER.get(own, ())}
+    }
+    assert not forbidden

@@ -12,13 +12,13 @@ from mmseg.models import EncoderDecoder
 from torch.testing import assert_close
 
 from mmuda import engine
-from mmuda.deploying.onnx_graph import _resized, _slid
-from mmuda.errors import UserError
+from mmuda.deploy.onnx_graph import _resized, _slid
 from mmuda.models import DINOv2, ResNet, predict_logits
 from mmuda.models.pretrained import start_backbone
 from mmuda.models.rows import Rows
 from mmuda.models.windows import Windows
 from mmuda.registry import MODELS
+from mmuda.utils.errors import UserError
 
 
 @pytest.fixture(autouse=True)

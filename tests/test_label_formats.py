@@ -13,11 +13,11 @@ from PIL import Image
 from stand_ins import save
 
 import mmuda
-from mmuda.errors import UserError
-from mmuda.reading.classes_file import ClassList
-from mmuda.reading.mask_sets import find_masks
-from mmuda.reading.palettes import palette_for
-from mmuda.suggesting.formats import WRITERS, Guesses
+from mmuda.io.classes_file import ClassList
+from mmuda.io.guess_formats import WRITERS, Guesses
+from mmuda.io.mask_sets import find_masks
+from mmuda.io.palettes import palette_for
+from mmuda.utils.errors import UserError
 
 CLASSES = ["background", "cat", 'dog\'s "toy" <é>']
 SIZE = (20, 30)

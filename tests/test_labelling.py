@@ -13,20 +13,20 @@ from stand_ins import save
 from test_default import TINY, blobs, fields
 
 import mmuda
-from mmuda.adapting import concluding
+from mmuda.apis import conclusion
 from mmuda.cli import main
 from mmuda.datasets.labelled_target import LabelledTarget
-from mmuda.deploying import Trained
-from mmuda.errors import UserError
-from mmuda.storage.choice import chosen_model
-from mmuda.suggesting.choosing import Looks, choose
+from mmuda.evaluation.suggestions import Looks, choose
+from mmuda.runs.choice import chosen_model
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
 
 SMALL = dict(pretrained="none", size=(64, 64), cfg_options=TINY, device="cpu")
 
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
 
 
 def contents(folder):

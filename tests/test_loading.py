@@ -13,9 +13,9 @@ from mmengine import Config
 from mmengine.runner import Runner
 from runs import tiny, weights
 
-from mmuda import engine
+from mmuda import engine, fetch
 from mmuda.cli import main
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 FROZEN = {"optim_wrapper.optimizer.lr": 0}
 
@@ -123,4 +123,4 @@ def test_fetched_weights_need_no_network(root, tmp_path, monkeypatch, capsys):
     assert Path(capsys.readouterr().out.splitlines()[-1]).is_file()
     started = weights(runs.train(root, options=FROZEN, pretrained="some/net"))
     assert started["backbone.conv1.weight"].equal(trained["backbone.conv1.weight"])
-    assert engine.fetch(runs.BCDM) is None
+    assert fetch(runs.BCDM) is None

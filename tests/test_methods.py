@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 
 import mmuda.methods
-from mmuda.errors import UserError
 from mmuda.losses import Term
 from mmuda.methods import SourceOnly, Update
 from mmuda.registry import METHODS
 from mmuda.testing import check_method, check_ranks
+from mmuda.utils.errors import UserError
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 NARROW = {name: dict(width=2) for name in ("AdaptSegNet", "AdvEnt", "CLAN", "STAROnCLAN")}

@@ -11,11 +11,11 @@ from pycocotools import mask as run_lengths
 from stand_ins import photo, save
 
 from mmuda import check
-from mmuda.errors import UserError
 from mmuda.files import list_files
-from mmuda.reading.classes_file import read_classes
-from mmuda.reading.coco_shapes import CocoMask
-from mmuda.reading.names import match_names
+from mmuda.io.classes_file import read_classes
+from mmuda.io.coco_shapes import CocoMask
+from mmuda.io.names import match_names
+from mmuda.utils.errors import UserError
 
 NAMES = ["background", "car", "road"]
 

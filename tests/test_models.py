@@ -6,9 +6,9 @@ from mmengine import Config, DefaultScope
 
 from mmuda.engine import load_config
 from mmuda.engine.config import configs_folder
-from mmuda.errors import UserError
 from mmuda.methods import Batch, Network
 from mmuda.registry import MODELS
+from mmuda.utils.errors import UserError
 
 BASES = configs_folder() / "_base_" / "models"
 

@@ -17,10 +17,10 @@ from stand_ins import save
 
 import mmuda
 from mmuda.cli import main
-from mmuda.errors import UserError
-from mmuda.suggesting.outlines import outlines
-from mmuda.suggesting.run_lengths import part_codes
-from mmuda.tables import read_csv
+from mmuda.io.outlines import outlines
+from mmuda.io.run_lengths import part_codes
+from mmuda.io.tables import read_csv
+from mmuda.utils.errors import UserError
 
 NETWORKS = """
 from torch import nn
@@ -168,7 +168,7 @@ def adapted(tmp_path_factory):
         patch.syspath_prepend(folder)
         patch.setenv("MMUDA_TRUSTED_MODEL", "output_networks:segmentor")
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
-        patch.setattr("mmuda.adapting.concluding.write_report", lambda *_: None)
+        patch.setattr("mmuda.apis.conclusion.write_report", lambda *_: None)
         Path("output_networks.py").write_text(NETWORKS)
         from output_networks import segmentor
 

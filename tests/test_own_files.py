@@ -14,13 +14,13 @@ from pycocotools import mask as run_lengths
 from stand_ins import save
 
 import mmuda
-from mmuda.adapting import check
-from mmuda.adapting.inputs import Inputs
+from mmuda import check
+from mmuda.apis.score import score
 from mmuda.cli import main
-from mmuda.errors import UserError
-from mmuda.evaluation.folders import score
-from mmuda.reading.images import read_image
+from mmuda.io.images import read_image
+from mmuda.planner.data.inputs import Inputs
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError
 
 RGB = np.random.default_rng(0).integers(256, size=(8, 12, 3), dtype=np.uint8)
 GREY = np.dstack(3 * [RGB[..., 0]])

@@ -22,13 +22,13 @@ from test_default import blobs, fields
 from torch import nn
 
 import mmuda
-from mmuda.adapting import concluding
-from mmuda.adapting.own_model import read_own_model
+from mmuda.apis import conclusion
 from mmuda.cli import main
-from mmuda.errors import UserError
 from mmuda.models import predict_logits
 from mmuda.models.own.rewiring import fold_inversion
+from mmuda.planner.own_model.torch_start import read_own_model
 from mmuda.registry import MODELS
+from mmuda.utils.errors import UserError
 
 MEAN, STD = (torch.tensor(v).view(3, 1, 1) for v in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 TWO, THREE = ["background", "blob"], ["a", "b", "c"]
@@ -252,7 +252,7 @@ def test_with_no_source_an_inverted_target_is_rescued_in_the_users_own_code(caps
     assert all(torch.equal(theirs[key], value) for key, value in torch.load("same.pt").items())
     assert main(["export", "run", "--format", "state_dict", "--out", "theirs.pt"]) == 2
 
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     mmuda.suggest("run", 1, "round")
     more = ["--from", "run", "--target-masks", "round/masks", "--out", "run2", "--device", "cpu"]
     assert not main(["adapt", *flags, *more, "--trust-guesses"])
@@ -268,7 +268,7 @@ def test_with_no_source_an_inverted_target_is_rescued_in_the_users_own_code(caps
 
 
 def test_a_module_with_its_source_stays_unchanged_and_loads_in_another_process(monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     theirs = trained_on_blobs()
     before = {key: value.clone() for key, value in theirs.state_dict().items()}
     results = mmuda.adapt(out="run", model=theirs, iters=4, device="cpu", **fields(False))

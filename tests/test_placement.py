@@ -9,11 +9,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mmuda import engine
-from mmuda.adapting.recipes import RECIPES, SOURCE_FREE, methods_for
 from mmuda.cli import main
-from mmuda.devices import get_device, on_device
 from mmuda.engine.config import shipped_configs
+from mmuda.planner.recipes import RECIPES, SOURCE_FREE, methods_for
 from mmuda.registry import ADDONS, METHODS
+from mmuda.utils.devices import get_device, on_device
 
 aten = torch.ops.aten
 # CUDA lets these take tensors of the host.

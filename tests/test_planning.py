@@ -7,15 +7,15 @@ from unittest.mock import ANY
 import pytest
 from mmengine.registry import init_default_scope
 
-from mmuda.adapting.building import build_config
-from mmuda.adapting.inputs import Inputs
-from mmuda.adapting.planner import Choices, Hardware, make_plan
-from mmuda.adapting.profile import DataProfile, DomainProfile
-from mmuda.adapting.recipes import RECIPES, methods_for
 from mmuda.engine import load_config
-from mmuda.reading.scaling import Scaling
+from mmuda.io.scaling import Scaling
+from mmuda.planner.config import build_config
+from mmuda.planner.data.inputs import Inputs
+from mmuda.planner.data.profile import DataProfile, DomainProfile
+from mmuda.planner.recipes import RECIPES, methods_for
+from mmuda.planner.rules import Choices, Hardware, make_plan
 from mmuda.registry import METHODS, MODELS
-from mmuda.storage.input_spec import InputSpec
+from mmuda.runs.input_spec import InputSpec
 
 FOUR_BANDS = Scaling("uint16", 4, [1, 2, 3, 4], [0] * 4, [4095] * 4)
 

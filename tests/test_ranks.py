@@ -16,7 +16,7 @@ from runs import same, tiny, weights
 from mmuda import engine
 from mmuda.datasets.demo_scenes import write_scenes
 from mmuda.engine.exchange import with_fitting_norms
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 BCDM = dict(type="BCDM", alpha=0.5, beta=0.2, k=2)
 ALDA = dict(type="ALDA", threshold=0.17, hidden=8, dropout=0, target_weight=1)

@@ -14,11 +14,11 @@ from stand_ins import save
 
 from mmuda import check
 from mmuda.cli import main
-from mmuda.errors import UserError
-from mmuda.reading.images import read_image
-from mmuda.reading.masks import MaskFormat
-from mmuda.reading.rasters import open_raster
-from mmuda.reading.scaling import Scaling
+from mmuda.io.images import read_image
+from mmuda.io.masks import MaskFormat
+from mmuda.io.rasters import open_raster
+from mmuda.io.scaling import Scaling
+from mmuda.utils.errors import UserError
 
 RNG = np.random.default_rng(0)
 IDS = np.zeros((20, 24), np.uint8)

@@ -17,15 +17,16 @@ from test_default import blobs, fields
 from torch import nn
 
 import mmuda
-from mmuda.adapting import beginning, concluding, running
+from mmuda.apis import adapt, conclusion
 from mmuda.cli import main
-from mmuda.errors import UserError
-from mmuda.reading.palettes import palette_for
-from mmuda.storage.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
-from mmuda.storage.guesses import GuessRecord
-from mmuda.storage.record import RECORD, read_record
-from mmuda.storage.trained import Trained
-from mmuda.suggesting.formats import WRITERS, Guesses
+from mmuda.io.guess_formats import WRITERS, Guesses
+from mmuda.io.palettes import palette_for
+from mmuda.planner import new_run
+from mmuda.runs.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
+from mmuda.runs.guesses import GuessRecord
+from mmuda.runs.record import RECORD, read_record
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
 
 CLASSES = ["background", "blob"]
 MODEL = dict(model="test_record:network", checkpoint="weights.pt", iters=2, device="cpu")
@@ -37,7 +38,7 @@ def network():
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr(concluding, "write_report", lambda *_: None)
+    monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
 
 
 @pytest.fixture
@@ -204,7 +205,7 @@ def test_what_mmuda_wrote_inside_the_target_is_no_target_image(data):
 
 def test_resuming_names_each_change_and_scores_new_labels(data, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(running, "conclude", interrupt)
+        patch.setattr(adapt, "conclude", interrupt)
         mmuda.adapt(out="run", **MODEL, **data)
     weights = runs.weights(Path("run"), 2)
 
@@ -352,7 +353,7 @@ def test_a_round_starts_from_the_chosen_model_of_a_finished_run(data, capsys):
         mmuda.adapt(**second | {"out": "run3"})
 
 
-@pytest.mark.parametrize("step", [(beginning, "plan_run"), (running, "keep_untouched")])
+@pytest.mark.parametrize("step", [(new_run, "plan_run"), (adapt, "keep_untouched")])
 def test_a_second_adapt_on_a_busy_folder_writes_nothing(data, step, monkeypatch):
     original, refusals = getattr(*step), []
 

@@ -11,7 +11,7 @@ import releases
 import runs
 
 from mmuda.cli import main
-from mmuda.deploying import Trained
+from mmuda.runs.trained import Trained
 
 TASKS = list(released.ADAPT)
 
@@ -78,7 +78,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(made, task, monkeypatch):
 
 def test_a_sweep_stays_finished_until_the_users_code_changes(stored, capsys, monkeypatch):
     monkeypatch.syspath_prepend(".")
-    monkeypatch.setattr("mmuda.sweeping.running._run_worker", lambda job, log: log.touch() or 1)
+    monkeypatch.setattr("mmuda.sweeps.runner._run_worker", lambda job, log: log.touch() or 1)
     table = Path("sweep/table.csv").read_text()
     assert not main(released.SWEEP)
     assert "done before" in capsys.readouterr().out

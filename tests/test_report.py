@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import runs
 
-from mmuda.adapting import report
-from mmuda.analysis.figures import proxy_a_distance
+from mmuda import report
 from mmuda.cli import main
 from mmuda.datasets.benchmarks import DemoStreets
-from mmuda.errors import UserError
+from mmuda.evaluation.report.figures import proxy_a_distance
+from mmuda.utils.errors import UserError
 
 NAME = '<b id="x">$\\bad$ & 猫</b>'
 SECTIONS = ["Loss curves", "Convergence", "Confidence", "Agreement of the two heads"]

@@ -18,9 +18,9 @@ from mmuda import engine
 from mmuda.cli import build_parser, main
 from mmuda.engine.config import stage_configs
 from mmuda.registry import METHODS
-from mmuda.reproducing.layouts import write_table
-from mmuda.reproducing.tables import definitions, plan_table
-from mmuda.sweeping.table_files import TableFiles
+from mmuda.sweeps.papers.layouts import write_table
+from mmuda.sweeps.papers.tables import definitions, plan_table
+from mmuda.sweeps.table_files import TableFiles
 
 TABLES = [f"{paper}-{number}" for paper in ("bcdm", "alda") for number in range(1, 6)]
 ONE_PAIR = {"bcdm-1": "real-to-sketch", "bcdm-3": "pascal-to-caltech", "alda-2": "art-to-product"}
@@ -108,7 +108,7 @@ def test_a_table_keeps_the_cells_of_earlier_commands(root, monkeypatch):
             rows = [row for row in csv.DictReader(file) if row["ours"]]
         return {(row["method"], row["column"][:4]): float(row["ours"]) for row in rows}
 
-    monkeypatch.setattr("mmuda.sweeping.running._run_worker", worker)
+    monkeypatch.setattr("mmuda.sweeps.runner._run_worker", worker)
     expected = {("Source-only", "usps"): 20}
     assert scores("source_only", iters=20) == expected
     expected["Target-only", "mnis"] = 30

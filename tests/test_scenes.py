@@ -18,8 +18,8 @@ from PIL import Image
 
 import mmuda
 from mmuda.cli import main
-from mmuda.deploying import Trained
-from mmuda.reading.rasters import open_raster
+from mmuda.io.rasters import open_raster
+from mmuda.runs.trained import Trained
 
 NARROW = {"model.backbone.stem_channels": 8, "model.backbone.base_channels": 8}
 NARROW |= {"model.neck.in_channels": [4, 8, 16, 32], "optim_wrapper.optimizer.lr": 3e-3}
@@ -72,9 +72,9 @@ def test_a_geotiff_gives_a_geotiff_and_windows_on_disk_give_the_same(trained, mo
     pixels[:20] = 0
     rasters.geotiff("in/scene.tiff", pixels, nodata=0, tiled=True, blockxsize=32, blockysize=32)
     assert not main(["predict", str(trained / "run"), "in", "--out", "own", "--mask-values"])
-    monkeypatch.setattr("mmuda.deploying.pages._READ_WHOLE", 0)
+    monkeypatch.setattr("mmuda.deploy.pages._READ_WHOLE", 0)
     monkeypatch.setattr("mmuda.models.rows._STRIP", 9000)
-    monkeypatch.delattr("mmuda.reading.tiffs.Tiff._page")
+    monkeypatch.delattr("mmuda.io.tiffs.Tiff._page")
     mmuda.predict(trained / "run", "in", "ids")
     with rasterio.open("ids/masks/scene.tif") as ids, rasterio.open("own/masks/scene.tif") as own:
         assert (ids.crs, ids.transform) == (own.crs, own.transform) == tuple(rasters.PLACE.values())

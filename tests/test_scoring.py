@@ -9,11 +9,11 @@ from mmseg.evaluation import IoUMetric
 from PIL import Image
 from stand_ins import save
 
-from mmuda.errors import UserError
+from mmuda.apis.score import score
 from mmuda.evaluation.confusion import iou_scores
-from mmuda.evaluation.folders import score
 from mmuda.evaluation.metric import MeanIoU
-from mmuda.reading.classes_file import read_classes
+from mmuda.io.classes_file import read_classes
+from mmuda.utils.errors import UserError
 
 
 @pytest.mark.parametrize("seed", range(3))

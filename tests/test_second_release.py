@@ -13,8 +13,8 @@ import torch
 
 import mmuda
 from mmuda.cli import main
-from mmuda.deploying import Trained
 from mmuda.models.own.specs import TRUSTED
+from mmuda.runs.trained import Trained
 
 RUNS = list(released.RUNS)
 
@@ -41,7 +41,7 @@ def stored(made):
 
 @pytest.fixture
 def _no_report(monkeypatch):
-    monkeypatch.setattr("mmuda.adapting.concluding.write_report", lambda *_: None)
+    monkeypatch.setattr("mmuda.apis.conclusion.write_report", lambda *_: None)
 
 
 def results_of(run):
@@ -120,7 +120,7 @@ def test_a_run_teaches_a_student(stored, _no_report):
 
 
 def test_a_sweep_stays_finished(stored, capsys, monkeypatch):
-    monkeypatch.setattr("mmuda.sweeping.running._run_worker", lambda job, log: log.touch() or 1)
+    monkeypatch.setattr("mmuda.sweeps.runner._run_worker", lambda job, log: log.touch() or 1)
     table = Path("sweep/table.csv").read_text()
     assert not main(released.SWEEP)
     assert "done before" in capsys.readouterr().out

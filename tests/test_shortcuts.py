@@ -8,8 +8,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from mmuda.losses import class_balance
-from mmuda.models import DeepLabV2Head, resnet
-from mmuda.models.deeplabv2_head import fused_logits
+from mmuda.models import DeepLabV2Head
+from mmuda.models.backbones import resnet
+from mmuda.models.decode_heads.deeplabv2_head import fused_logits
 from mmuda.models.kernels import pointwise, products
 from mmuda.models.kernels.winograd import pays_off, winograd_conv
 

@@ -9,10 +9,10 @@ import runs
 
 import mmuda
 from mmuda import engine
-from mmuda.errors import UserError
 from mmuda.losses import Term, entropy
 from mmuda.methods import Method, Update
 from mmuda.registry import METHODS
+from mmuda.utils.errors import UserError
 
 
 class TargetEntropy(Method):

@@ -16,10 +16,10 @@ from runs import same, tiny, weights
 
 from mmuda import engine
 from mmuda.datasets.stream import Stream
-from mmuda.errors import DivergedError, UserError
 from mmuda.losses import Term
 from mmuda.methods import SourceOnly, Update
 from mmuda.registry import METHODS
+from mmuda.utils.errors import DivergedError, UserError
 
 WORKERS = {"train_dataloader.num_workers": 1}
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 import stand_ins
 
+from mmuda import sweep
 from mmuda.cli import main
 from mmuda.engine.config import shipped_configs
-from mmuda.errors import UserError
 from mmuda.methods import alda
-from mmuda.sweeping import sweep
+from mmuda.utils.errors import UserError
 
 SOURCE_ONLY, ALDA = "source_only_lenet_usps-to-mnist", "alda_lenet_usps-to-mnist"
 THRESHOLD = "train_cfg.stage2.method.threshold"
@@ -59,7 +59,7 @@ def started(monkeypatch):
         (job["work_dir"] / "results.json").write_text(json.dumps(results))
         return 0
 
-    monkeypatch.setattr("mmuda.sweeping.running._run_worker", worker)
+    monkeypatch.setattr("mmuda.sweeps.runner._run_worker", worker)
     return jobs
 
 

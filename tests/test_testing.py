@@ -12,8 +12,8 @@ import torch
 from PIL import Image
 
 from mmuda import engine
-from mmuda.errors import UserError
-from mmuda.evaluation.folders import score
+from mmuda.apis.score import score
+from mmuda.utils.errors import UserError
 
 
 @pytest.fixture

@@ -11,9 +11,11 @@ from runs import same, train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmuda import engine
+from mmuda.engine.hooks.method_steps import MethodStepsHook
 from mmuda.engine.optimisers import PartOptimisers
-from mmuda.errors import DivergedError, UserError
 from mmuda.methods import Batch, Network
+from mmuda.registry import HOOKS
+from mmuda.utils.errors import DivergedError, UserError
 
 JITTER = {"train_cfg.stage2.source_augment": [dict(type="ColorJitter", brightness=0.5, hue=0.2)]}
 EVERY_ITERATION = {"default_hooks.checkpoint": dict(interval=1, max_keep_ckpts=-1)}
@@ -178,3 +180,18 @@ def test_a_parts_optimiser_replaces_the_shared_one():
     optimisers.scale_lr(1, 0.5)
     groups = [wrapper.param_groups[0] for wrapper in optimisers.values()]
     assert [(group["lr"], group["momentum"]) for group in groups] == [(3e-4, 0), (5e-4, 0.9)]
+
+
+def test_a_subclass_of_the_steps_hook_takes_its_place(root, monkeypatch):
+    steps = []
+
+    class Watching(MethodStepsHook):
+        def run_steps(self, *arguments):
+            means = super().run_steps(*arguments)
+            steps.append({key.partition(".")[0]: len(own) for key, own in means.items()})
+            return means
+
+    monkeypatch.setitem(HOOKS.module_dict, "Watching", Watching)
+    options = {"train_cfg.stage1.iters": 0, "train_cfg.stage2.method.k": 3}
+    runs.train(root, runs.BCDM, options | {"custom_hooks": [dict(type="Watching")]}, iters=2)
+    assert steps == [{"A": 1, "B": 1, "C": 3}] * 2

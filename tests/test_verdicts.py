@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from test_assessing import Images
 
-from mmuda.assessing import explain, judge
-from mmuda.assessing.probe import Samples
 from mmuda.evaluation.bootstrap import Tallies
-from mmuda.evaluation.confusion import foreground, headline_for
+from mmuda.evaluation.confusion import headline_for
+from mmuda.evaluation.explanation import explain
+from mmuda.evaluation.probe import Samples
+from mmuda.evaluation.verdict import judge
 from mmuda.files import write_json
-from mmuda.storage.verdicts import choose, objection, shortfall
+from mmuda.io.names import foreground
+from mmuda.runs.verdicts import choose, objection, shortfall
 
 TWO, THREE = ("background", "disc"), ("background", "disc", "rare")
 

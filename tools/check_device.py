@@ -22,10 +22,10 @@ from PIL import Image
 
 import mmuda
 from mmuda.datasets import demo_scenes, label_sets
-from mmuda.devices import require_device
+from mmuda.io.tables import markdown_table
 from mmuda.process import tune_process
-from mmuda.storage.checkpoints import read_checkpoint
-from mmuda.tables import markdown_table
+from mmuda.runs.checkpoints import read_checkpoint
+from mmuda.utils.devices import require_device
 
 _CONFIG = "bcdm_tiny_demo-clear-to-hazy"
 _SCENES = {("clear", "train"): 12, ("hazy", "train"): 8, ("hazy", "val"): 8}

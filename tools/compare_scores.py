@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 from statistics import mean
 
-from mmuda.assessing.probe import Probe
-from mmuda.assessing.selecting import label_free_scores
-from mmuda.deploying import Trained
-from mmuda.evaluation.names import LABEL_FREE_SCORES
+from mmuda.evaluation.probe import Probe
+from mmuda.evaluation.selection import label_free_scores
 from mmuda.models.feature_cache import sharing_features
-from mmuda.storage.checkpoints import checkpoints_in
+from mmuda.runs.checkpoints import checkpoints_in
+from mmuda.runs.trained import Trained
+from mmuda.utils.names import LABEL_FREE_SCORES
 
 
 def true_score(checkpoint: Path) -> float:

@@ -17,9 +17,9 @@ from measure_shifts import run
 
 import mmuda
 from mmuda.files import ALL_IMAGE_ENDINGS, list_files
+from mmuda.io.tables import markdown_table
 from mmuda.process import tune_process
-from mmuda.storage.results import checkpoint_of
-from mmuda.tables import markdown_table
+from mmuda.runs.results import checkpoint_of
 
 Curves = dict[str, dict[int, float]]
 

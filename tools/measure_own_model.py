@@ -16,8 +16,8 @@ from PIL import Image
 from torch import Tensor
 
 import mmuda
+from mmuda.io.tables import markdown_table
 from mmuda.process import tune_process
-from mmuda.tables import markdown_table
 
 MEAN, STD = (torch.tensor(v).view(3, 1, 1) for v in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 ITERATIONS, BATCH, CROP = 300, 4, 128

@@ -14,13 +14,13 @@ from statistics import mean, stdev
 from typing import Any
 
 import mmuda
-from mmuda.assessing.probe import Probe
+from mmuda.evaluation.probe import Probe
+from mmuda.io.tables import markdown_table
 from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
-from mmuda.storage.checkpoints import checkpoints_in
-from mmuda.storage.results import BASELINE
-from mmuda.storage.trained import Trained
-from mmuda.tables import markdown_table
+from mmuda.runs.checkpoints import checkpoints_in
+from mmuda.runs.results import BASELINE
+from mmuda.runs.trained import Trained
 
 
 def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dict[str, Any]:

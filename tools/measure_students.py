@@ -13,11 +13,11 @@ from measure_shifts import run
 from PIL import Image
 
 import mmuda
-from mmuda.deploying.onnx_check import onnx_labels, open_onnx
+from mmuda.deploy.onnx_check import onnx_labels, open_onnx
+from mmuda.io.images import read_image
+from mmuda.io.tables import markdown_table
 from mmuda.process import tune_process
-from mmuda.reading.images import read_image
-from mmuda.storage.results import checkpoint_of
-from mmuda.tables import markdown_table
+from mmuda.runs.results import checkpoint_of
 
 
 def exported(folder: Path, name: str, **options: Any) -> dict[str, Any]:

@@ -16,6 +16,10 @@ _OUTSIDE = (
     "LICENSE",
     "configs/*/README.md",
     "examples/*.py",
+    "mmuda/engine/hooks/method_steps.py",
+    "mmuda/methods/bcdm.py",
+    "mmuda/models/decode_heads/*_head.py",
+    "mmuda/models/segmentors/bi_decoder.py",
 )
 _LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#]+")
 _PICTURE = re.compile(r'(?<=<img src=")[^"]+')

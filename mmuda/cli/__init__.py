@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 from mmuda.cli.parser import build_parser
-from mmuda.compat import explaining_version_clashes
-from mmuda.errors import REPORTED, describe, exit_status
 from mmuda.files import explaining_full_disk
 from mmuda.process import tune_process
+from mmuda.utils.compat import explaining_version_clashes
+from mmuda.utils.errors import REPORTED, describe, exit_status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,17 +4,17 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from mmuda.compat import parse_option_value
-from mmuda.errors import UserError, some
+import mmuda
 from mmuda.files import write_json
+from mmuda.utils.compat import parse_option_value
+from mmuda.utils.errors import UserError, some
+from mmuda.utils.score_table import score_table
 
 _Pairs = list[tuple[str, str]]
 
 
 def demo(**options: Any) -> None:
-    from mmuda import demonstration
-
-    outcome = demonstration.demo(**options)
+    outcome = mmuda.demo(**options)
     print("\nmIoU on the hazy scenes, whose labels neither run trained on:")
     for method, results in outcome.results.items():
         print(f"  {method:<12} {results['metrics']['mIoU']:5.1f}")
@@ -22,24 +22,18 @@ def demo(**options: Any) -> None:
 
 
 def adapt(**options: Any) -> None:
-    from mmuda import adapting
-
-    adapting.adapt(**_runner_options(**options))
+    mmuda.adapt(**_runner_options(**options))
 
 
 def check(**options: Any) -> None:
-    from mmuda import adapting
-
-    findings = adapting.check(**_runner_options(**options))
+    findings = mmuda.check(**_runner_options(**options))
     print(findings.summary(), flush=True)
     findings.refuse_problems()
     print("No problem was found.")
 
 
 def suggest(source_run: str, **options: Any) -> None:
-    from mmuda import suggesting
-
-    found = suggesting.suggest(source_run, **options)
+    found = mmuda.suggest(source_run, **options)
     print(found.chosen.sentence)
     print(*found.images, sep="\n")
     if len(found.images) < options["n"]:
@@ -51,23 +45,17 @@ def suggest(source_run: str, **options: Any) -> None:
 
 
 def judge(source_run: str, **options: Any) -> None:
-    from mmuda import adapting
-
-    adapting.judge(source_run, **options)
+    mmuda.judge(source_run, **options)
 
 
 def distill(source_run: str, **options: Any) -> None:
-    from mmuda import adapting
-
     folders = ("source", "source_masks", "target", "classes", "val", "val_masks")
     moved = {name: options.pop(name) for name in (*folders, "target_masks", "target_labels")}
-    adapting.distill(source_run, moved=moved, **_runner_options(**options))
+    mmuda.distill(source_run, moved=moved, **_runner_options(**options))
 
 
 def predict(source_run: str, **options: Any) -> None:
-    from mmuda import deploying
-
-    outcome = deploying.predict(source_run, **options)
+    outcome = mmuda.predict(source_run, **options)
     print(outcome.chosen.sentence)
     print(f"Predictions for {len(outcome.done)} images are in {options['out']}")
     if outcome.renamed:
@@ -80,9 +68,7 @@ def predict(source_run: str, **options: Any) -> None:
 
 
 def export(source_run: str, **options: Any) -> None:
-    from mmuda import deploying
-
-    outcome = deploying.export(source_run, **options)
+    outcome = mmuda.export(source_run, **options)
     print(outcome["chosen"].sentence)
     files, kind = some(outcome["files"]), options["format"]
     print(f"Wrote {files} in the {kind} format, of {outcome['megabytes']:.1f} MB.")
@@ -97,40 +83,29 @@ def export(source_run: str, **options: Any) -> None:
 
 
 def report(**options: Any) -> None:
-    from mmuda import adapting
-
-    print(f"The report is in {adapting.report(**options)}")
+    print(f"The report is in {mmuda.report(**options)}")
 
 
 def train(select: str | None, **options: Any) -> None:
-    from mmuda import engine
-
     if not select:
-        engine.train(**_runner_options(**options))
+        mmuda.train(**_runner_options(**options))
         return
-    from mmuda.assessing.selecting import train_and_select
+    from mmuda.apis.train import train_and_select
 
     results = train_and_select(select, **_runner_options(**options))
     print(f"By {select}, the run's checkpoint is {results['checkpoint']}.")
 
 
 def test(**options: Any) -> None:
-    from mmuda import engine
-
-    engine.test(**_runner_options(**options))
+    mmuda.test(**_runner_options(**options))
 
 
 def fetch(**options: Any) -> None:
-    from mmuda import engine
-
-    print(engine.fetch(**_runner_options(**options)) or "This config has no pretrained weights.")
+    print(mmuda.fetch(**_runner_options(**options)) or "This config has no pretrained weights.")
 
 
 def score(json: Path | None, **options: Any) -> None:
-    from mmuda.evaluation import folders
-    from mmuda.evaluation.table import score_table
-
-    metrics = folders.score(**options)
+    metrics = mmuda.score(**options)
     print(score_table(metrics))
     if json:
         try:
@@ -140,12 +115,10 @@ def score(json: Path | None, **options: Any) -> None:
 
 
 def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
-    from mmuda import sweeping
-
     axes: dict[str, list] = {}
     for key, text in grid:
         axes.setdefault(key, []).extend(_parsed("--grid", key, f"[{text}]"))
-    outcome = sweeping.sweep(cfg_options=parse_cfg_options(cfg_options), grid=axes, **options)
+    outcome = mmuda.sweep(cfg_options=parse_cfg_options(cfg_options), grid=axes, **options)
     print(f"\n{outcome.markdown}\nThe table is in {Path(options['work_dir'], 'table.md')} and .csv")
     for group, run in outcome.selected.items():
         print(f"By {options['select']}, the best run of {group} is {run}")
@@ -153,9 +126,7 @@ def sweep(cfg_options: _Pairs, grid: _Pairs, **options: Any) -> int:
 
 
 def reproduce(**options: Any) -> int:
-    from mmuda import reproducing
-
-    outcome = reproducing.reproduce(**_runner_options(**options))
+    outcome = mmuda.reproduce(**_runner_options(**options))
     print(f"\n{outcome.text}")
     return 1 if outcome.failures else 0
 

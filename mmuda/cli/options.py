@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
-from mmuda.evaluation.names import LABEL_FREE_SCORES
+from mmuda.utils.names import LABEL_FREE_SCORES
 
 CONFIG_HELP = "a config file, or the name of one that comes with mmuda"
 

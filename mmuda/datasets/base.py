@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NoReturn
 from mmseg.datasets import BaseSegDataset
 
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.errors import UserError, some
 from mmuda.files import list_files
-from mmuda.reading.locating import refuse_layout
-from mmuda.reading.masks import IGNORE, Colour, MaskFormat
+from mmuda.io.locating import refuse_layout
+from mmuda.io.masks import IGNORE, Colour, MaskFormat
+from mmuda.utils.errors import UserError, some
 
 
 def metainfo(colours: Mapping[str, Colour]) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from mmuda.datasets import demo_scenes, label_sets
 from mmuda.datasets.base import Benchmark, Layout, metainfo
-from mmuda.errors import UserError, some
-from mmuda.reading.masks import MaskFormat
+from mmuda.io.masks import MaskFormat
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError, some
 
 _STREET = metainfo(label_sets.CITYSCAPES)
 

@@ -9,11 +9,11 @@ from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.errors import UserError, some
-from mmuda.reading.locating import find_entry, full_domain_name, refuse_layout
-from mmuda.reading.names import match_names
-from mmuda.reading.rasters import pages_to_use
-from mmuda.reading.scaling import Scaling
+from mmuda.io.locating import find_entry, full_domain_name, refuse_layout
+from mmuda.io.names import match_names
+from mmuda.io.rasters import pages_to_use
+from mmuda.io.scaling import Scaling
+from mmuda.utils.errors import UserError, some
 
 MAX_IMAGE_CLASSES = 20_000
 

@@ -7,7 +7,6 @@ from typing import ClassVar
 from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
-from mmuda.errors import UserError, some
 from mmuda.files import (
     ALL_IMAGE_ENDINGS,
     IMAGE_ENDINGS,
@@ -16,10 +15,11 @@ from mmuda.files import (
     list_files,
     list_images,
 )
-from mmuda.reading.list_files import Entry, class_number, read_list
-from mmuda.reading.locating import find_entry
-from mmuda.reading.names import spelling_key
+from mmuda.io.list_files import Entry, class_number, read_list
+from mmuda.io.locating import find_entry
+from mmuda.io.names import spelling_key
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError, some
 
 
 @DATASETS.register_module()

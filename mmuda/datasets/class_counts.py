@@ -10,12 +10,12 @@ import numpy as np
 from mmengine import print_log
 from torch.utils.data import ConcatDataset, Subset
 
-from mmuda import ranks
 from mmuda.datasets.transforms import read_labels
-from mmuda.errors import UserError
 from mmuda.files import cache_folder, replacing
-from mmuda.progress import tracked
-from mmuda.reading.masks import IGNORE
+from mmuda.io.masks import IGNORE
+from mmuda.utils import ranks
+from mmuda.utils.errors import UserError
+from mmuda.utils.progress import tracked
 
 
 def class_counts(dataset: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmuda.registry import TRANSFORMS
-from mmuda.seeding import derive_seed
+from mmuda.utils.seeding import derive_seed
 
 
 class _Degradation(BaseTransform):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mmuda.datasets.label_sets import DEMO
-from mmuda.reading.images import write_png
+from mmuda.io.images import write_png
 
 FOLDER = "demo_streets"
 HEIGHT, WIDTH = 64, 96

@@ -12,9 +12,9 @@ from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
 from mmuda.datasets.class_transforms import LoadLabel, PackImage
-from mmuda.errors import UserError
-from mmuda.reading.locating import find_entry
+from mmuda.io.locating import find_entry
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError
 
 _Arrays = tuple[np.ndarray, np.ndarray | None]  # grey or RGB bytes, and digits
 

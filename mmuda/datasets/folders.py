@@ -10,13 +10,12 @@ from mmseg.datasets import BaseSegDataset
 from mmuda.datasets.class_base import MAX_IMAGE_CLASSES, ClassDataset, Listing
 from mmuda.datasets.scenes import SceneCache, regions_of
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.errors import UserError, some
 from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
-from mmuda.reading.classes_file import ClassList, read_classes
-from mmuda.reading.coco import note_on_empty_images
-from mmuda.reading.coco_shapes import CocoMask
-from mmuda.reading.list_files import Entry, read_list
-from mmuda.reading.mask_sets import (
+from mmuda.io.classes_file import ClassList, read_classes
+from mmuda.io.coco import note_on_empty_images
+from mmuda.io.coco_shapes import CocoMask
+from mmuda.io.list_files import Entry, read_list
+from mmuda.io.mask_sets import (
     MaskSet,
     class_list,
     classes_of_run,
@@ -24,12 +23,13 @@ from mmuda.reading.mask_sets import (
     find_masks,
     images_beside,
 )
-from mmuda.reading.names import label_key
-from mmuda.reading.pairing import masks_among
-from mmuda.reading.palettes import palette_for
-from mmuda.reading.rasters import open_raster, pages_to_use
-from mmuda.reading.scaling import Scaling
+from mmuda.io.names import label_key
+from mmuda.io.pairing import masks_among
+from mmuda.io.palettes import palette_for
+from mmuda.io.rasters import open_raster, pages_to_use
+from mmuda.io.scaling import Scaling
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError, some
 
 _NO_LABEL = {"nan", "na", "n/a", "#n/a", "<na>", "null"}  # as pandas, R and spreadsheets write it
 

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
 from mmseg.datasets import transforms as stock
 
-from mmuda.errors import UserError
-from mmuda.reading.masks import IGNORE
+from mmuda.io.masks import IGNORE
 from mmuda.registry import TRANSFORMS
+from mmuda.utils.errors import UserError
 
 _LEAST_SIDE = 16  # of a training crop. Blurring, masking and patches each need some pixels.
 

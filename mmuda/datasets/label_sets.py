@@ -1,6 +1,6 @@
 """The benchmarks' classes, colours and mask values."""
 
-from mmuda.reading.masks import IGNORE, Colour, MaskFormat
+from mmuda.io.masks import IGNORE, Colour, MaskFormat
 
 # name: (Cityscapes and GTA5 id, SYNTHIA id, colour), in trainId order
 _STREET: dict[str, tuple[int, int, Colour]] = {

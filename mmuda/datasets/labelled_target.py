@@ -10,8 +10,7 @@ from mmseg.datasets import BaseSegDataset
 from mmuda.datasets.pieces import ENDINGS, Piece, named_files
 from mmuda.datasets.scenes import SceneCache, regions_of
 from mmuda.datasets.varying import ZOOMS
-from mmuda.errors import UserError, some
-from mmuda.reading.mask_sets import (
+from mmuda.io.mask_sets import (
     Mask,
     MaskSet,
     classes_of_run,
@@ -20,10 +19,11 @@ from mmuda.reading.mask_sets import (
     images_beside,
     undrawn_among,
 )
-from mmuda.reading.palettes import palette_for
-from mmuda.reading.rasters import open_raster, pages_to_use
-from mmuda.reading.scaling import Scaling
+from mmuda.io.palettes import palette_for
+from mmuda.io.rasters import open_raster, pages_to_use
+from mmuda.io.scaling import Scaling
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError, some
 
 
 @DATASETS.register_module()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from mmuda.files import ALL_IMAGE_ENDINGS, VIDEO_ENDINGS, list_images
-from mmuda.reading.raster import Window
+from mmuda.io.raster import Window
 
 ENDINGS = ALL_IMAGE_ENDINGS + VIDEO_ENDINGS
 _PIECE = re.compile(r"(.+?)(?:_page(\d+))?(?:_x(\d+)_y(\d+)_(\d+)x(\d+))?")

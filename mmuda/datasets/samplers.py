@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from mmuda.datasets.class_counts import class_counts
-from mmuda.errors import UserError
 from mmuda.registry import DATA_SAMPLERS
+from mmuda.utils.errors import UserError
 
 
 class SeekableSampler:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mmuda.files import as_text
-from mmuda.reading.images import read_image
-from mmuda.reading.raster import MAX_PIXELS, Window, cut
-from mmuda.reading.rasters import open_raster
-from mmuda.reading.scaling import as_picture
+from mmuda.io.images import read_image
+from mmuda.io.raster import MAX_PIXELS, Window, cut
+from mmuda.io.rasters import open_raster
+from mmuda.io.scaling import as_picture
 
 _BUDGET = 2**30  # bytes that one data set keeps
 

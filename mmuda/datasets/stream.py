@@ -8,10 +8,10 @@ import torch
 from mmengine.dataset import default_collate, pseudo_collate
 from torch.utils.data import DataLoader, Dataset
 
-from mmuda import ranks
 from mmuda.datasets.samplers import SeekableSampler, ShuffleSampler
-from mmuda.seeding import derive_seed, seeded
-from mmuda.signals import outlive_stop_signals
+from mmuda.utils import ranks
+from mmuda.utils.seeding import derive_seed, seeded
+from mmuda.utils.signals import outlive_stop_signals
 
 _RETRIES = 10
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from mmcv.transforms import BaseTransform
 
-from mmuda.errors import UserError
-from mmuda.reading.masks import IGNORE
+from mmuda.io.masks import IGNORE
 from mmuda.registry import TRANSFORMS
+from mmuda.utils.errors import UserError
 
 TAUGHT_FILES = f"{'[0-9a-f]' * 24}.npz"  # the glob of what `taught_file` names
 

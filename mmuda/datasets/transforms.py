@@ -11,10 +11,10 @@ from PIL import Image
 
 from mmuda.datasets.class_transforms import LoadLabel
 from mmuda.datasets.scenes import read_sample
-from mmuda.errors import UserError
-from mmuda.reading.masks import IGNORE, read_values
-from mmuda.reading.raster import cut
+from mmuda.io.masks import IGNORE, read_values
+from mmuda.io.raster import cut
 from mmuda.registry import TRANSFORMS
+from mmuda.utils.errors import UserError
 
 
 @TRANSFORMS.register_module(["LoadImage", "LoadImageFromFile"])

@@ -4,9 +4,8 @@ from mmuda.process import uncollected
 
 with uncollected():
     from mmuda.engine.config import load_config
-    from mmuda.engine.fetching import fetch
     from mmuda.engine.runner import UDARunner
     from mmuda.engine.testing import test
     from mmuda.engine.training import train
 
-__all__ = ["UDARunner", "fetch", "load_config", "test", "train"]
+__all__ = ["UDARunner", "load_config", "test", "train"]

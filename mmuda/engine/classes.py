@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from mmuda.errors import UserError, some
+from mmuda.utils.errors import UserError, some
 
 
 def classes_of(dataset: Any) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 
 def compiler(setting: bool | Mapping[str, Any] | None) -> Callable[[Callable], Callable] | None:

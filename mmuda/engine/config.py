@@ -14,11 +14,11 @@ from mmengine.runner import Runner
 from mmengine.utils import import_modules_from_strings
 
 import mmuda
-from mmuda.compat import allow_package_configs
 from mmuda.datasets.configs import dataset_configs
-from mmuda.errors import UserError, some
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
+from mmuda.utils.compat import allow_package_configs
+from mmuda.utils.errors import UserError, some
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _OWN_KEYS = ("data_root", "custom_imports", "compile", "test_pipeline", "progress_bars")

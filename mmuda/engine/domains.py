@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from mmuda import ranks
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.holding_out import without_held_out
 from mmuda.datasets.samplers import SeekableSampler
@@ -15,10 +14,11 @@ from mmuda.datasets.stream import Stream
 from mmuda.datasets.transforms import is_label_loader
 from mmuda.engine.config import require_count
 from mmuda.engine.pinning import to_device
-from mmuda.errors import UserError, blame_config, some
 from mmuda.methods import Batch, LabelledBatch
 from mmuda.registry import DATA_SAMPLERS, DATASETS
-from mmuda.seeding import derive_seed
+from mmuda.utils import ranks
+from mmuda.utils.errors import UserError, blame_config, some
+from mmuda.utils.seeding import derive_seed
 
 _NO_TARGET_LABELS = (
     "The pipeline of train_dataloader.target loads labels, which training may not see. "

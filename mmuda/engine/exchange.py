@@ -9,9 +9,9 @@ from mmengine.model import revert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmuda import ranks
 from mmuda.losses import Term
 from mmuda.methods import Tally, Terms
+from mmuda.utils import ranks
 
 _BUCKET_MB = 25
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.amp import GradScaler
 
-from mmuda import ranks
 from mmuda.engine.exchange import pooled_terms
 from mmuda.losses import Statistic, Term
 from mmuda.methods import Batch, Terms
+from mmuda.utils import ranks
 
 Loss = Callable[..., Terms]
 Piece = tuple[Batch, ...]  # a loss function's arguments

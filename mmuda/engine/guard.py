@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from mmengine import print_log
 from torch import Tensor, nn
 
-from mmuda import ranks
 from mmuda.engine.config import require_count
 from mmuda.losses import ignored_label
 from mmuda.methods import Batch, LabelledBatch, Network
-from mmuda.progress import tracked
+from mmuda.utils import ranks
+from mmuda.utils.progress import tracked
 
 _FAR = 0.5  # as a mean of `_log_ratios`; with two classes, the rarer is off by a factor of nearly 3
 _RARE = 1e-3  # Fractions below this count as about equal.

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from mmuda import ranks
-from mmuda.errors import RankLostError, UserError, some
+from mmuda.utils import ranks
+from mmuda.utils.errors import RankLostError, UserError, some
 
 # Each launcher's command, and its variables for the rank, their number and the rank on its node.
 _LAUNCHERS = {

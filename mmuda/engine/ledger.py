@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from mmuda.errors import DivergedError
+from mmuda.utils.errors import DivergedError
 
 
 class Ledger:

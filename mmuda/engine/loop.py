@@ -13,7 +13,6 @@ from mmengine.runner import BaseLoop
 from torch import Tensor, nn
 from torch.amp import GradScaler
 
-from mmuda import ranks
 from mmuda.engine.classes import require_model_classes
 from mmuda.engine.compiling import compiled_run, compiler
 from mmuda.engine.config import require_count, stage_configs
@@ -26,12 +25,13 @@ from mmuda.engine.precision import autocast_type
 from mmuda.engine.stage import Stage, require_even_shares
 from mmuda.engine.updater import Updater
 from mmuda.engine.whole_target import TestedTarget
-from mmuda.errors import Stopped, UserError, blame_config, some
 from mmuda.methods import Batch, Network
 from mmuda.models.heads import separate_equal_heads
 from mmuda.registry import LOOPS
-from mmuda.seeding import derive_seed, seed_all, seeded
-from mmuda.signals import StopRequest
+from mmuda.utils import ranks
+from mmuda.utils.errors import Stopped, UserError, blame_config, some
+from mmuda.utils.seeding import derive_seed, seed_all, seeded
+from mmuda.utils.signals import StopRequest
 
 _UNLOGGED_INTERVAL = 50
 

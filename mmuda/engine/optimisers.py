@@ -8,7 +8,7 @@ import torch
 from mmengine.optim import OptimWrapperDict, build_optim_wrapper
 from torch import nn
 
-from mmuda.errors import UserError, blame_config, some
+from mmuda.utils.errors import UserError, blame_config, some
 
 
 class PartOptimisers(OptimWrapperDict):

@@ -14,9 +14,9 @@ from mmuda.engine.config import (
     stage_configs,
 )
 from mmuda.engine.pairs import set_pair
-from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.models.pretrained import split_off_pretrained
+from mmuda.utils.errors import UserError
 
 
 def resolve_config(

@@ -8,8 +8,8 @@ from mmengine import Config
 
 from mmuda.datasets.configs import dataset_configs
 from mmuda.engine.config import dataset_type
-from mmuda.errors import UserError
-from mmuda.reading.locating import full_domain_name
+from mmuda.io.locating import full_domain_name
+from mmuda.utils.errors import UserError
 
 
 def pair_of(cfg: Config) -> str | None:

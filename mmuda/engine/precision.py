@@ -2,7 +2,7 @@
 
 import torch
 
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 _NAMED = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 

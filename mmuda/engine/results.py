@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mmuda import ranks
-from mmuda.compat import package_versions
 from mmuda.engine.config import config_name
 from mmuda.files import relative_path, write_json
-from mmuda.storage.checkpoints import plain
-from mmuda.storage.results import RESULTS
+from mmuda.runs.checkpoints import plain
+from mmuda.runs.results import RESULTS
+from mmuda.utils import ranks
+from mmuda.utils.compat import package_versions
 
 
 def write_results(

@@ -7,9 +7,9 @@ from typing import Any
 
 from mmengine import Config, print_log
 
-from mmuda.errors import DamagedFileError, UserError
-from mmuda.storage.checkpoints import checkpoints_in, plain, read_checkpoint
-from mmuda.storage.places import read_places, with_places
+from mmuda.runs.checkpoints import checkpoints_in, plain, read_checkpoint
+from mmuda.runs.places import read_places, with_places
+from mmuda.utils.errors import DamagedFileError, UserError
 
 _RECIPE = ("model", "train_cfg", "train_dataloader", "optim_wrapper", "randomness")
 # These change how the run is carried out on a machine, not what it is.

@@ -13,32 +13,32 @@ from mmengine import Config, MMLogger
 from mmengine.dist import broadcast, master_only
 from mmengine.runner import Runner
 
-from mmuda import ranks
-from mmuda.compat import (
+from mmuda.datasets.configs import dataset_configs, share_classes
+from mmuda.engine.classes import classes_of, require_model_classes, require_same_classes
+from mmuda.engine.config import LOADERS, config_name
+from mmuda.engine.exchange import with_fitting_norms
+from mmuda.engine.hooks.bars import ProgressBars
+from mmuda.engine.launch import join_ranks
+from mmuda.engine.optimisers import PartOptimisers
+from mmuda.engine.pairs import pair_of
+from mmuda.engine.resume import latest_whole_checkpoint, require_same_recipe
+from mmuda.models.pretrained import refuse_other_weight_files
+from mmuda.models.protocol import missing_members
+from mmuda.models.weights import load_exactly
+from mmuda.registry import RUNNERS
+from mmuda.runs.checkpoints import compact_weights, read_checkpoint, write_checkpoint
+from mmuda.runs.input_spec import InputSpec
+from mmuda.utils import ranks
+from mmuda.utils.compat import (
     import_formatter,
     is_worth_showing,
     keep_log_writable,
     package_versions,
     silence_stock_warnings,
 )
-from mmuda.datasets.configs import dataset_configs, share_classes
-from mmuda.devices import get_device
-from mmuda.engine.bars import ProgressBars
-from mmuda.engine.classes import classes_of, require_model_classes, require_same_classes
-from mmuda.engine.config import LOADERS, config_name
-from mmuda.engine.exchange import with_fitting_norms
-from mmuda.engine.launch import join_ranks
-from mmuda.engine.optimisers import PartOptimisers
-from mmuda.engine.pairs import pair_of
-from mmuda.engine.resume import latest_whole_checkpoint, require_same_recipe
-from mmuda.errors import DivergedError, UserError, blame_config
-from mmuda.models.pretrained import refuse_other_weight_files
-from mmuda.models.protocol import missing_members
-from mmuda.models.weights import load_exactly
-from mmuda.registry import RUNNERS
-from mmuda.signals import outlive_stop_signals
-from mmuda.storage.checkpoints import compact_weights, read_checkpoint, write_checkpoint
-from mmuda.storage.input_spec import InputSpec
+from mmuda.utils.devices import get_device
+from mmuda.utils.errors import DivergedError, UserError, blame_config
+from mmuda.utils.signals import outlive_stop_signals
 
 
 @RUNNERS.register_module()

@@ -9,19 +9,19 @@ from typing import Any
 import torch
 from torch import nn
 
-from mmuda import ranks
 from mmuda.datasets.configs import STREAMS
 from mmuda.datasets.stream import RecurringStream
 from mmuda.engine.classes import classes_of, require_same_classes
 from mmuda.engine.config import require_count
 from mmuda.engine.domains import build_stream
 from mmuda.engine.guard import Guard
-from mmuda.errors import UserError, blame_config, some
 from mmuda.losses import Term
 from mmuda.methods import Batch, LabelledBatch, Method, Network
 from mmuda.methods.interface.looks import vary_looks
 from mmuda.registry import METHODS, SCHEDULES
-from mmuda.seeding import derive_seed, seeded
+from mmuda.utils import ranks
+from mmuda.utils.errors import UserError, blame_config, some
+from mmuda.utils.seeding import derive_seed, seeded
 
 
 class Stage:

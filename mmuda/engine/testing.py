@@ -6,21 +6,21 @@ from typing import Any
 
 from mmengine import Config
 
-from mmuda import ranks
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.transforms import without_labels
-from mmuda.devices import on_device
 from mmuda.engine.config import config_name, dataset_type
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
 from mmuda.engine.results import write_results
 from mmuda.engine.runner import UDARunner
-from mmuda.errors import UserError
 from mmuda.files import StrPath
 from mmuda.registry import MODELS
-from mmuda.storage.results import WORK_DIRS, checkpoint_of, holds_training_run
-from mmuda.storage.work_folder import claimed, make_folder
+from mmuda.runs.results import WORK_DIRS, checkpoint_of, holds_training_run
+from mmuda.runs.work_folder import claimed, make_folder
+from mmuda.utils import ranks
+from mmuda.utils.devices import on_device
+from mmuda.utils.errors import UserError
 
 
 def test(

@@ -5,8 +5,8 @@ from typing import Any
 
 from mmengine import Config, visualization
 
-from mmuda.errors import UserError
 from mmuda.registry import VISBACKENDS
+from mmuda.utils.errors import UserError
 
 
 @VISBACKENDS.register_module()

@@ -9,8 +9,6 @@ from typing import Any
 
 from mmengine import Config
 
-from mmuda import ranks
-from mmuda.devices import on_device
 from mmuda.engine.config import config_name
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
@@ -19,10 +17,12 @@ from mmuda.engine.results import write_results
 from mmuda.engine.resume import latest_checkpoint
 from mmuda.engine.runner import UDARunner
 from mmuda.engine.tracking import add_tracker
-from mmuda.errors import UserError
 from mmuda.files import StrPath
-from mmuda.storage.results import RESULTS, WORK_DIRS, holds_training_run
-from mmuda.storage.work_folder import claimed
+from mmuda.runs.results import RESULTS, WORK_DIRS, holds_training_run
+from mmuda.runs.work_folder import claimed
+from mmuda.utils import ranks
+from mmuda.utils.devices import on_device
+from mmuda.utils.errors import UserError
 
 
 def train(

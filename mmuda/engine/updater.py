@@ -10,10 +10,10 @@ from torch.amp import GradScaler
 
 from mmuda.engine.exchange import sum_gradients
 from mmuda.engine.gradients import Loss, add_gradient
-from mmuda.errors import UserError, some
 from mmuda.losses import Statistic
 from mmuda.methods import Batch, Network, Update
 from mmuda.models.freezing import frozen
+from mmuda.utils.errors import UserError, some
 
 
 class Updater:

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader
 
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.transforms import without_labels
-from mmuda.errors import UserError
 from mmuda.methods import Batch
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError
 
 _BATCH = 32
 _CENTRE = 4  # of ten crops

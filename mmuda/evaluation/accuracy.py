@@ -7,9 +7,9 @@ import numpy as np
 from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
-from mmuda.errors import UserError
-from mmuda.evaluation.table import score_table
 from mmuda.registry import METRICS
+from mmuda.utils.errors import UserError
+from mmuda.utils.score_table import score_table
 
 
 @METRICS.register_module()

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mmuda.errors import UserError, some
-from mmuda.reading.masks import IGNORE
-from mmuda.reading.names import spelling_key
+from mmuda.io.masks import IGNORE
+from mmuda.io.names import foreground
+from mmuda.utils.errors import UserError, some
 
 
 def confusion_matrix(
@@ -54,12 +54,6 @@ def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
         "per_class": per_class,
         "per_class_dice": dice,
     }
-
-
-def foreground(classes: Sequence[str]) -> list[int]:
-    """The ids of all classes but the one named background, or else of all but the first."""
-    named = [i for i, name in enumerate(classes) if spelling_key(name) in ("background", "bg")]
-    return [index for index in range(len(classes)) if index != (named or [0])[0]]
 
 
 def headline_for(classes: Sequence[str]) -> str:

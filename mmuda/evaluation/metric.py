@@ -7,11 +7,11 @@ import numpy as np
 from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
-from mmuda import ranks
-from mmuda.errors import UserError, some
 from mmuda.evaluation.confusion import confusion_matrix, headline_for, iou_scores, mean_iou
-from mmuda.evaluation.table import score_table
 from mmuda.registry import METRICS
+from mmuda.utils import ranks
+from mmuda.utils.errors import UserError, some
+from mmuda.utils.score_table import score_table
 
 
 @METRICS.register_module()

@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 
 
 class Discriminator(nn.Sequential):

@@ -14,8 +14,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from mmuda.errors import NoRoomError
 from mmuda.files import cache_folder, replacing
+from mmuda.utils.errors import NoRoomError
 
 _KEPT_BYTES = 4 * 2**30
 

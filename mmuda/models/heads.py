@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from mmuda.models.deeplabv2_head import DeepLabV2Head
+from mmuda.models.decode_heads.deeplabv2_head import DeepLabV2Head
 
 _NOISE = 0.1  # relative to the root mean square of a layer's weights
 

@@ -12,9 +12,9 @@ from urllib.request import urlretrieve
 import torch
 from torch import Tensor, nn
 
-from mmuda.errors import UserError
 from mmuda.files import replacing
 from mmuda.models.weights import load_exactly, read_weights_file, tensors_in
+from mmuda.utils.errors import UserError
 
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
 _HUB_FILE = "model.safetensors"

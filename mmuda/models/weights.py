@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mmuda.compat import only_inert_objects
-from mmuda.errors import DamagedFileError, UserError, some
+from mmuda.utils.compat import only_inert_objects
+from mmuda.utils.errors import DamagedFileError, UserError, some
 
 
 def read_weights_file(path: Path) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from mmuda.errors import DivergedError, UserError
 from mmuda.registry import METHODS
 from mmuda.testing.one_process import check_one_process
 from mmuda.testing.tiny import tiny_config
 from mmuda.testing.two_ranks import Case, check_two_ranks
+from mmuda.utils.errors import DivergedError, UserError
 
 __all__ = ["check_method", "check_ranks"]
 

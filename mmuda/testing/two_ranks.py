@@ -14,7 +14,8 @@ import torch
 import torch.distributed as dist
 from mmengine import Config
 
-from mmuda import engine, ranks
+from mmuda import engine
+from mmuda.utils import ranks
 
 
 class Case(NamedTuple):

@@ -4,9 +4,9 @@ import json
 import sys
 from pathlib import Path
 
-from mmuda.errors import REPORTED, describe, exit_status
 from mmuda.files import write_json
 from mmuda.process import tune_process
+from mmuda.utils.errors import REPORTED, describe, exit_status
 from speed.inputs import benchmark_config
 from speed.meter import Meter
 from speed.ours import time_mmuda

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmuda import losses
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 from speed.rig import Rig
 
 

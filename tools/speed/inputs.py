@@ -12,8 +12,8 @@ from mmseg.structures import SegDataSample
 from mmuda.cli.commands import parse_cfg_options
 from mmuda.engine.config import dataset_configs, stage_configs
 from mmuda.engine.options import resolve_config
-from mmuda.errors import UserError
 from mmuda.registry import DATASETS
+from mmuda.utils.errors import UserError
 
 # Each step that sets the images' size, its key, and whether the width comes first.
 _SIZING = {

@@ -9,12 +9,12 @@ from mmengine import Config, DefaultScope, MMLogger
 from mmengine.device import get_device
 from torch import Tensor, nn
 
-from mmuda.compat import silence_stock_warnings
 from mmuda.engine.config import stage_configs
-from mmuda.errors import UserError, some
 from mmuda.methods import Network
 from mmuda.process import tune_process
 from mmuda.registry import METHODS, MODELS
+from mmuda.utils.compat import silence_stock_warnings
+from mmuda.utils.errors import UserError, some
 from speed import bare, literal, rival
 from speed.inputs import num_classes
 from speed.meter import Meter

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmuda.errors import UserError
+from mmuda.utils.errors import UserError
 from speed.rig import Rig
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from mmengine.hooks import Hook
 from torch import Tensor, nn
 
-from mmuda import ranks
 from mmuda.engine.domains import to_batch
 from mmuda.engine.exchange import live_norms, share_buffers, summing_tallies
 from mmuda.engine.updater import Updater
 from mmuda.registry import HOOKS
-from mmuda.seeding import derive_seed, seed_all
+from mmuda.utils import ranks
+from mmuda.utils.seeding import derive_seed, seed_all
 
 
 @HOOKS.register_module()

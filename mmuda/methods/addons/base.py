@@ -10,7 +10,7 @@ from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
 from mmuda.models.feature_cache import digest
-from mmuda.seeding import derive_seed, seeded
+from mmuda.utils.seeding import derive_seed, seeded
 
 
 def alike_for(image: Tensor) -> AbstractContextManager:

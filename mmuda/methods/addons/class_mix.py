@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from mmuda import ranks
-from mmuda.errors import UserError
 from mmuda.losses import IGNORE
 from mmuda.methods.addons.base import AddOn
 from mmuda.methods.addons.distortion import Distortion
 from mmuda.methods.interface.batch import Batch, LabelledBatch, WeightedBatch
 from mmuda.methods.interface.network import Network
 from mmuda.registry import ADDONS
+from mmuda.utils import ranks
+from mmuda.utils.errors import UserError
 
 
 @ADDONS.register_module()

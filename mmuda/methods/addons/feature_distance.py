@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 
-from mmuda.errors import some
 from mmuda.losses import Term
 from mmuda.methods.addons.base import AddOn
 from mmuda.methods.interface.batch import LabelledBatch
@@ -13,6 +12,7 @@ from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.output import Output
 from mmuda.methods.interface.shadow import Shadow
 from mmuda.registry import ADDONS
+from mmuda.utils.errors import some
 
 
 @ADDONS.register_module()

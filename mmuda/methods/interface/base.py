@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Protocol
 
 from torch import Tensor, nn
 
-from mmuda import ranks
 from mmuda.losses import Term, cross_entropy
 from mmuda.methods.interface.batch import Batch, LabelledBatch
 from mmuda.methods.interface.network import Network
+from mmuda.utils import ranks
 
 Terms = dict[str, Term]
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmuda.errors import UserError
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.output import Output
 from mmuda.models import Adaptable, ResNet, predict_logits
+from mmuda.utils.errors import UserError
 
 Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
 

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmuda import ranks
 from mmuda.losses import Term
 from mmuda.methods.interface.base import require_choice
 from mmuda.methods.interface.batch import Batch, WeightedBatch
 from mmuda.methods.interface.network import Network
 from mmuda.methods.interface.shadow import Shadow
+from mmuda.utils import ranks
 
 _SMALL_AREA = 2e-3  # of a batch. Smaller areas are mostly chance, and shift the logits less.
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mmuda.errors import UserError, some
+from mmuda.utils.errors import UserError, some
 
 _WRAPPERS = re.compile(r"(^|(?<=\.))(module|_orig_mod)\.")  # DataParallel and torch.compile
 _AVERAGED = re.compile(r"(^|[\W_])(ema|swa|averaged)", re.IGNORECASE)

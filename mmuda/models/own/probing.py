@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmuda.errors import UserError, some
 from mmuda.models.own.outputs import are_probabilities, scores_in, tensors_of
+from mmuda.utils.errors import UserError, some
 
 _LAYERS = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
 _MULTIPLES = (1, 8, 16, 32, 64)

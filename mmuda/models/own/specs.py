@@ -13,8 +13,8 @@ from typing import Any
 
 from torch import nn
 
-from mmuda.errors import UserError
 from mmuda.files import cache_folder
+from mmuda.utils.errors import UserError
 
 FORMS = (
     "an mmseg config, smp:Unet:resnet18, torchvision:NAME, timm:NAME, hf:DIR or "

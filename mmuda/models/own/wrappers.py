@@ -10,11 +10,11 @@ from mmengine.model import BaseModel
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmuda.models.classifier import class_probabilities
+from mmuda.models.classifiers.classifier import class_probabilities
 from mmuda.models.own.outputs import as_logits, scores_in
 from mmuda.models.own.probing import least_side, rounded_up
 from mmuda.models.own.specs import build_network
-from mmuda.models.segmenting import PredictsMasks
+from mmuda.models.segmentors.masks import PredictsMasks
 from mmuda.registry import MODELS
 
 PREFIX = "net."

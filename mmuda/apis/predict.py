@@ -1,0 +1,201 @@
+"""`mmuda predict`."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+
+from tqdm import tqdm
+
+from mmuda.deploy.mask_files import MaskWriter, masks_for
+from mmuda.deploy.pages import pages_of
+from mmuda.deploy.predictor import Predictor
+from mmuda.files import ALL_IMAGE_ENDINGS, PREDICTED, VIDEO_ENDINGS, StrPath, list_images
+from mmuda.io.limits import ValueRange, with_range
+from mmuda.io.output_names import InputFolder
+from mmuda.io.outputs import OutputFolder
+from mmuda.io.prediction_table import Pages, PredictionTable
+from mmuda.io.raster import Raster
+from mmuda.io.rasters import open_raster
+from mmuda.io.scaling import Scaling
+from mmuda.runs.choice import Chosen, chosen_model
+from mmuda.runs.guesses import GuessRecord
+from mmuda.runs.trained import Trained
+from mmuda.runs.work_folder import make_folder
+from mmuda.utils.errors import NoRoomError, UserError
+from mmuda.utils.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What became of each input file.
+
+    Attributes:
+        chosen: the model that predicted.
+        renamed: the mask or row of each input whose usual name belongs to another input.
+    """
+
+    done: list[Path]
+    failures: dict[Path, str]
+    chosen: Chosen
+    warnings: dict[Path, str] = field(default_factory=dict)
+    renamed: dict[Path, Path] = field(default_factory=dict)
+
+
+def predict(
+    run: StrPath,
+    inputs: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    tile: tuple[int, int] | None = None,
+    device: str | None = None,
+    mask_values: bool = False,
+    value_range: ValueRange | None = None,
+) -> Predicted:
+    """Write masks and overlays, or `predictions.csv`. A bad file is reported and passed over.
+
+    Args:
+        run: a finished work folder, for its chosen model, or a checkpoint.
+        inputs: images, stacks, videos and folders of them.
+        out: the folder to write to. Only unchanged results of the same inputs are replaced.
+        tile: the width and height of windows that are each treated as an image.
+        mask_values: write the values or colours of the source's masks instead of class ids.
+        value_range: the stored values for black and white, or "auto" to measure them on `inputs`.
+            By default they are those of the run's target.
+
+    Returns:
+        The files that are `done`, the `failures` and `warnings` with their reasons, the `chosen`
+        model, and the inputs that were `renamed` to keep another input's results.
+
+    Raises:
+        UserError: if the run is unfinished or cannot be loaded, or there is no input.
+
+    Examples:
+        >>> mmuda.predict("run", "photos", "predicted").failures
+    """
+    out = Path(out)
+    places = [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+    if tile and min(tile) < 32:
+        raise UserError(f"--tile needs 32 pixels a side or more, not {tile[0]}x{tile[1]}.")
+    outcome = Predicted([], {}, chosen_model(Path(run)))
+    trained = Trained(outcome.chosen.checkpoint, device)
+    segments, folders = trained.task == "segmentation", _input_folders(places, out)
+    if (tile or mask_values) and not segments:
+        raise UserError("--tile and --mask-values are for segmentation, and this run classifies.")
+    rasters, spec = dict[Path, Raster](), trained.input_spec
+    for file in dict.fromkeys(file for own in folders for file in own.files):
+        with _reporting(file, outcome):
+            rasters[file] = open_raster(file)
+    if value_range and rasters:
+        scaling = with_range(spec.scaling or Scaling(), value_range, [*rasters.values()])
+        spec = replace(spec, scaling=scaling)
+    predictor = Predictor(trained, tile and (tile[1], tile[0]), spec)
+    make_folder(out, "--out")
+    total = sum(raster.pages * predictor.work(raster.size) for raster in rasters.values())
+    with progress_bar("Predicting", total) as bar:
+        if segments:
+            _refuse_a_users_folders(out)
+            writer = MaskWriter(predictor, OutputFolder(out), mask_values, bar.update)
+            _segment(writer, _among(folders, rasters), rasters, outcome)
+        else:
+            _classify(predictor, PredictionTable(out), folders, rasters, outcome, bar.update)
+    for file in outcome.done:
+        if warning := predictor.size_warning(rasters[file].size):
+            if not outcome.warnings:
+                tqdm.write(f"Warning: {file} {warning}", sys.stderr)
+            outcome.warnings[file] = warning
+    return outcome
+
+
+def _segment(
+    writer: MaskWriter,
+    folders: Sequence[InputFolder],
+    rasters: Mapping[Path, Raster],
+    outcome: Predicted,
+) -> None:
+    names = writer.names(folders, rasters)
+    renamed = _renamed(folders, names)
+    for file, raster in rasters.items():
+        with _reporting(file, outcome):
+            writer.write(raster, names[file])
+            outcome.done.append(file)
+            if file in renamed:
+                outcome.renamed[file] = masks_for(raster, names[file])[0]
+
+
+def _classify(
+    predictor: Predictor,
+    table: PredictionTable,
+    folders: Sequence[InputFolder],
+    rasters: Mapping[Path, Raster],
+    outcome: Predicted,
+    advance: Callable[[int], object],
+) -> None:
+    pages, classes = dict[Path, Pages](), predictor.trained.classes
+    for file, raster in rasters.items():
+        with _reporting(file, outcome):
+            found = map(predictor.classify, pages_of(raster, predictor.spec.scaling))
+            pages[file] = {
+                page: (classes[index], round(confidence, 4))
+                for page, (index, confidence) in enumerate(found)
+            }
+            outcome.done.append(file)
+        advance(raster.pages * predictor.work(raster.size))
+    if pages:
+        folders, guesses = _among(folders, pages), GuessRecord(table.path.parent)
+        outcome.renamed.update(_renamed(folders, table.add(folders, pages)))
+        guesses.add_list(table.path)
+
+
+@contextmanager
+def _reporting(file: Path, outcome: Predicted) -> Iterator[None]:
+    """A problem with one file does not stop the others."""
+    try:
+        yield
+    except NoRoomError:
+        raise
+    except UserError as error:
+        outcome.failures[file] = str(error)
+        tqdm.write(str(error), sys.stderr)
+
+
+def _input_folders(inputs: Sequence[Path], out: Path) -> list[InputFolder]:
+    """With several folders, each image's name begins with its folder's."""
+    ours = [(out / folder).resolve() for folder in ("masks", "overlays")]
+    several = sum(place.is_dir() for place in inputs) > 1
+    folders, single = [], dict[Path, dict[Path, Path]]()
+    for place in inputs:
+        if not place.is_dir():
+            single.setdefault(place.parent, {})[place] = Path(place.name)
+            continue
+        files = {
+            place / file: file
+            for file in list_images(place, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS)
+            if not any(map((place / file).resolve().is_relative_to, ours))
+        }
+        if not files:
+            raise UserError(f"{place} has no images outside --out. Check both folders.")
+        folders.append(InputFolder(place, files, several))
+    return [*folders, *(InputFolder(parent, files) for parent, files in single.items())]
+
+
+def _among(folders: Sequence[InputFolder], kept: Mapping[Path, object]) -> list[InputFolder]:
+    return [
+        replace(own, files={file: name for file, name in own.files.items() if file in kept})
+        for own in folders
+    ]
+
+
+def _renamed(folders: Sequence[InputFolder], names: Mapping[Path, Path]) -> dict[Path, Path]:
+    usual = {file: name for own in folders for file, name in own.usual_names.items()}
+    return {file: name for file, name in names.items() if name != usual[file]}
+
+
+def _refuse_a_users_folders(out: Path) -> None:
+    """`masks` is a likely name for a user's labels too."""
+    for folder in (out / "masks", out / "overlays"):
+        if folder.is_dir() and any(folder.iterdir()) and not (out / PREDICTED).exists():
+            raise UserError(f"{folder} holds files that are no predictions. Give another --out.")
+    (out / PREDICTED).touch()

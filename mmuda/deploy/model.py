@@ -1,0 +1,129 @@
+"""A trained model that is called on an image, for notebooks and scripts."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from torch import nn
+
+from mmuda.deploy.pages import Page, page_of_array, pages_of
+from mmuda.deploy.predictor import Predictor
+from mmuda.files import StrPath
+from mmuda.io.limits import with_given_limits
+from mmuda.io.palettes import overlay
+from mmuda.io.pictures import turned_upright
+from mmuda.io.rasters import open_raster
+from mmuda.io.scaling import Scaling
+from mmuda.models.own.specs import admit
+from mmuda.runs.choice import Chosen, chosen_model
+from mmuda.runs.trained import Trained
+from mmuda.utils.errors import UserError
+
+AnyImage = StrPath | Image.Image | np.ndarray
+
+
+class Model:
+    """What `mmuda.load` returns.
+
+    An image is a path, a PIL image, or an array of height × width or height × width × bands that
+    holds the values as a file would, with colours in RGB order.
+
+    Attributes:
+        task: "segmentation" or "classification".
+        classes: the names, in the order of their ids.
+        chosen: which of the run's models this is: its `checkpoint`, the `model` ("adapted" or
+            "source_only"), and a `sentence` that says why.
+    """
+
+    def __init__(self, predictor: Predictor, chosen: Chosen) -> None:
+        self._predictor, self.chosen = predictor, chosen
+        self.task, self.classes = predictor.trained.task, predictor.trained.classes
+
+    def __repr__(self) -> str:
+        return f"<mmuda model for {self.task}. {self.chosen.sentence}>"
+
+    def __call__(self, image: AnyImage) -> np.ndarray | str | list[str]:
+        """A segmentor's H×W class ids, with 255 for no data, or a classifier's class name.
+
+        A stack or a video gives pages × H × W ids, or a list of names.
+        """
+        pages = self._pages(image)
+        if self.task == "segmentation":
+            masks = [self._predictor.segment(page) for page in pages]
+            return masks[0] if len(masks) == 1 else np.stack(masks)
+        names = [self.classes[self._predictor.classify(page)[0]] for page in pages]
+        return names[0] if len(names) == 1 else names
+
+    def probabilities(self, image: AnyImage) -> dict[str, float]:
+        """A classifier's probability of each class, for an image or a stack's first page."""
+        self._require("classification", "probabilities")
+        values = self._predictor.probabilities(next(self._pages(image))).tolist()
+        return dict(zip(self.classes, values, strict=True))
+
+    def overlay(self, image: AnyImage) -> Image.Image:
+        """The image, or a stack's first page, with a segmentor's classes painted over it."""
+        self._require("segmentation", "overlay")
+        page, palette = next(self._pages(image)), self._predictor.trained.palette
+        return Image.fromarray(overlay(page.shown(), self._predictor.segment(page), palette))
+
+    def _require(self, task: str, method: str) -> None:
+        if self.task != task:
+            raise UserError(f"`{method}` is for {task}, and this model is for {self.task}.")
+
+    def _pages(self, image: AnyImage) -> Iterator[Page]:
+        scaling = self._predictor.spec.scaling
+        if isinstance(image, Image.Image):
+            image = turned_upright(image)
+            is_plain = image.mode in ("L", "RGB", "RGBA", "F") or image.mode.startswith("I")
+            image = np.array(image if is_plain else image.convert("RGBA").convert("RGB"))
+        if isinstance(image, np.ndarray):
+            pages = iter([page_of_array(image, scaling)])
+        else:
+            pages = pages_of(open_raster(Path(image)), scaling)
+        for page in pages:
+            if warning := self._predictor.size_warning(page.size):
+                warnings.warn(f"The image {warning}", stacklevel=3)
+            yield page
+
+
+def load(
+    run: StrPath,
+    *,
+    device: str | None = None,
+    tile: tuple[int, int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    model: nn.Module | None = None,
+) -> Model:
+    """Load a trained model, which gives what `mmuda predict` gives.
+
+    Args:
+        run: a finished work folder, for its chosen model, or a checkpoint.
+        device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
+        tile: the width and height of windows that are each treated as an image.
+        value_range: the values for black and white, such as (0, 1), if not the run's target's.
+        model: if `adapt` was given an `nn.Module`, another of its kind. Its weights do not matter.
+
+    Returns:
+        A model that is called on a path, a PIL image or an array.
+
+    Raises:
+        UserError: if `run` is unfinished, or holds no checkpoint of mmuda.
+
+    Examples:
+        >>> mask = mmuda.load("run")("photo.jpg")
+    """
+    if model is not None:
+        admit(model)
+    chosen = chosen_model(Path(run))
+    if chosen.model:
+        print(chosen.sentence, file=sys.stderr)
+    trained = Trained(chosen.checkpoint, device)
+    spec = trained.input_spec
+    if value_range:
+        scaling = replace(spec.scaling or Scaling(), dtype="float32")
+        spec = replace(spec, scaling=with_given_limits(scaling, value_range))
+    return Model(Predictor(trained, tile and (tile[1], tile[0]), spec), chosen)

@@ -1,0 +1,62 @@
+"""A verdict in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmuda.runs.verdicts import baseline_name
+from mmuda.utils.errors import some
+
+
+def explain(verdict: Mapping[str, Any]) -> list[str]:
+    """Sentences, the first of which is the verdict itself."""
+    lines = [f"Verdict: {verdict['status']}.", *_comparison(verdict)]
+    if count := verdict.get("labelled_target_images"):
+        alike = "" if "baseline" in verdict else ", and its baseline alike"
+        lines.append(
+            f"The labels of {count} target image{'s' * (count > 1)} trained the model{alike}. "
+            "They are not among those that score it."
+        )
+    lines += [*verdict["warnings"], *_estimate(verdict)]
+    if "to_label" in verdict:
+        lines.append(
+            "Only labelled target images and a baseline can show whether adaptation helped. "
+            f"Label the {len(verdict['to_label'])} varied images that are suggested, and pass "
+            "them to `mmuda judge` as --val."
+        )
+    return lines
+
+
+def _comparison(verdict: Mapping[str, Any]) -> Iterator[str]:
+    if gain := verdict.get("gain"):
+        low, high = gain["interval"]
+        yield (
+            f"On {gain['images']} labelled target images, {gain['metric'].replace('_', ' ')} is "
+            f"{gain['adapted']:.1f} against the {baseline_name(verdict)}'s "
+            f"{gain['source_only']:.1f}: {gain['gain']:+.1f} points (95% interval {low:+.1f} to "
+            f"{high:+.1f}, over images and not over seeds)."
+        )
+        worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
+        yield f"Classes that got worse: {some(worse, 20) or 'none'}."
+    if "only_class" in verdict:
+        yield (
+            f"The validation labels have no class but {verdict['only_class']}, so they can show "
+            "harm, but not that the model tells the classes apart. Label images of the others too."
+        )
+    elif absent := verdict.get("absent_classes"):
+        yield f"The validation labels lack {some(absent)}, so the verdict leaves that out."
+
+
+def _estimate(verdict: Mapping[str, Any]) -> Iterator[str]:
+    if verdict.get("source_is_gone"):
+        yield "The source data cannot be read, so the checks that need its images are left out."
+    estimate = verdict.get("estimate", {})
+    if estimate.get("distance") is not None:
+        line = f"The domains' features are {estimate['distance']:.1f} spreads apart."
+        if estimate["score"] is not None and "only_class" not in verdict:
+            line += (
+                f" With no labels, the target's score is put at roughly {estimate['score']:.0f}, "
+                f"where the source's is {verdict['source_score']:.0f}."
+            )
+        yield line
+    if doubtful := estimate.get("doubtful"):
+        yield f"The model probably fails on {some(doubtful, 3)}."

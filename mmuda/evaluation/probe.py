@@ -1,0 +1,161 @@
+"""What a trained model makes of a fixed sample of its run's data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.dataset import default_collate, pseudo_collate
+from torch import Tensor
+from torch.utils.data import DataLoader, Subset
+
+from mmuda.evaluation.bootstrap import Tallies
+from mmuda.evaluation.confusion import headline_for
+from mmuda.io.masks import IGNORE
+from mmuda.io.names import foreground
+from mmuda.models.inference import predict_logits, windows_of
+from mmuda.models.rows import Rows
+from mmuda.runs.run_data import RunData, spread
+from mmuda.runs.trained import Trained
+from mmuda.utils.progress import tracked
+
+_IMAGES = {"segmentation": 24, "classification": 1000}
+_SOURCE_IMAGES = {"segmentation": 16, "classification": 1000}
+_PIXELS = 128  # of each image
+_CENTRE = 4  # of ten crops
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A row for each image or, in segmentation, for each of some pixels of each image."""
+
+    probabilities: np.ndarray
+    features: np.ndarray
+    votes: np.ndarray  # each head's class
+    labels: np.ndarray  # IGNORE where a pixel has none, and −1 throughout in the target
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(1)
+
+
+class Probe:
+    """Every model of one task is asked about the same images, and the same places in them."""
+
+    def __init__(self, trained: Trained, data: RunData | None = None) -> None:
+        self.trained, self.data = trained, data or RunData(trained)
+        self._segments = trained.task == "segmentation"
+        self._tallies: dict[tuple[Any, int], Tallies] = {}
+
+    @property
+    def headline(self) -> str:
+        """The metric that a verdict is about."""
+        if self._segments:
+            return headline_for(self.trained.classes)
+        return (self.trained.stored("val_evaluator") or {}).get("headline", "accuracy")
+
+    @cached_property
+    def target(self) -> Samples:
+        return self.samples(self.data.target)
+
+    @cached_property
+    def source(self) -> Samples:
+        return self.samples(self.data.source, _SOURCE_IMAGES[self.trained.task])
+
+    def labelled(self, dataset: Any) -> Samples:
+        """Without the pixels that have no label."""
+        samples = self.samples(dataset)
+        kept = (samples.labels != IGNORE) | (not self._segments)
+        return Samples(*(rows[kept] for rows in vars(samples).values()))
+
+    def samples(self, dataset: Any, images: int | None = None) -> Samples:
+        rows = [self._look(*batch) for batch in self._inputs(dataset, self.chosen(dataset, images))]
+        return Samples(*(torch.cat(part).cpu().numpy() for part in zip(*rows, strict=True)))
+
+    def chosen(self, dataset: Any, images: int | None = None) -> list[int]:
+        return spread(len(dataset), images or _IMAGES[self.trained.task])
+
+    def mixes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The classes of the target's samples, of their partners, and of 55:45 mixes of the two."""
+        target = self.data.target
+        chosen = np.array(self.chosen(target))
+        partners = np.random.default_rng(0).permutation(len(chosen))
+        sides = (self._inputs(target, indices.tolist()) for indices in (chosen, chosen[partners]))
+        mixed = []
+        for (first, _, places), (second, _, _) in zip(*sides, strict=True):
+            second = torch.nn.functional.interpolate(second, first.shape[2:])
+            mixed.append(self._look(0.55 * first + 0.45 * second, None, places)[0].argmax(1))
+        own = self.target.predicted.reshape(len(chosen), -1)
+        return own.ravel(), own[partners].ravel(), torch.cat(mixed).cpu().numpy()
+
+    @torch.no_grad()
+    def tallies(self, dataset: Any, images: int | None = None) -> Tallies:
+        """Of all the labelled images, or of so many, as `mmuda test` predicts them."""
+
+        def outcomes() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for batch in tracked(self.batches(dataset, chosen), "Judging: scoring"):
+                for output in self.trained.model.test_step(batch):
+                    if self._segments:
+                        predicted, labels = output.pred_sem_seg.data, output.gt_sem_seg.data
+                        counted = labels != IGNORE
+                        yield predicted[counted].cpu().numpy(), labels[counted].cpu().numpy()
+                    else:
+                        yield (
+                            np.array([int(output["scores"].argmax())]),
+                            np.array([int(output["labels"])]),
+                        )
+
+        chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
+        if (key := (dataset, len(chosen))) not in self._tallies:
+            self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes))
+        return self._tallies[key]
+
+    def batches(self, dataset: Any, indices: Sequence[int]) -> DataLoader:
+        size, collate = (1, pseudo_collate) if self._segments else (16, default_collate)
+        return DataLoader(Subset(dataset, indices), size, collate_fn=collate)
+
+    def _inputs(
+        self, dataset: Any, indices: Sequence[int]
+    ) -> Iterator[tuple[Tensor, Tensor | None, Tensor | None]]:
+        """Normalised images, any labels, and the places to look at, as shares of the sides."""
+        places = torch.rand(2, _PIXELS, generator=torch.Generator().manual_seed(0))
+        for batch in tracked(self.batches(dataset, indices), "Judging: predicting"):
+            data = self.trained.model.data_preprocessor(batch, False)
+            images = data["inputs"][:, _CENTRE] if data["inputs"].ndim == 5 else data["inputs"]
+            if not self._segments:
+                yield images, data.get("labels"), None
+                continue
+            mask = data["data_samples"][0].get("gt_sem_seg")
+            yield images, None if mask is None else mask.data[None], places
+
+    @torch.no_grad()
+    def _look(self, images: Tensor, labels: Tensor | None, places: Tensor | None) -> list[Tensor]:
+        def rows(maps: Tensor) -> Tensor:
+            if places is None:
+                return maps
+            y, x = (places * torch.tensor(maps.shape[2:])[:, None]).long()
+            return maps[0, :, y, x].T
+
+        def at_pixels(logits: Rows) -> Tensor:
+            assert places is not None
+            y, x = (places * torch.tensor(images.shape[2:])[:, None]).long()
+            found, top = images.new_empty(len(y), logits.shape[1]), 0
+            for strip in logits.resized(images.shape[2:], model.align_corners).strips():
+                inside = (y >= top) & (y < top + strip.shape[2])
+                found[inside] = strip[0, :, y[inside] - top, x[inside]].T
+                top += strip.shape[2]
+            return found
+
+        model = self.trained.model
+        features = model.extract_feat(images)
+        heads = model.coarse_logits(features)
+        logits = torch.stack(
+            [at_pixels(Rows.of(z.float())) if self._segments else z for z in heads]
+        )
+        joint = logits.sum(0) if self._segments else logits.mean(0)  # as `predict_logits` gives it
+        if windows_of(model):
+            joint = at_pixels(predict_logits(model, images))
+        labels = torch.full((len(joint),), -1) if labels is None else rows(labels).flatten()
+        return [joint.softmax(1), rows(features[-1]), logits.argmax(2).T, labels]

@@ -1,0 +1,166 @@
+"""Did adaptation help? Only target labels can show that it did."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import entropy
+from sklearn.cluster import KMeans
+
+from mmuda.datasets.scenes import full_name
+from mmuda.evaluation.bootstrap import paired_gain
+from mmuda.evaluation.probe import Probe, Samples
+from mmuda.evaluation.usefulness import failure, source_score
+from mmuda.io.names import foreground
+from mmuda.runs.results import read_results, results_of
+from mmuda.utils.errors import UserError
+
+_TO_LABEL = 20
+# Every second one of 47 evenly spread images is among the 24 that a probe has seen already.
+_CANDIDATES = {"segmentation": 47, "classification": 1000}
+_LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
+_LEAST_STABILITY = 0.7
+_SOURCE_DROP = 2  # points
+_FEWER_CLASSES = {"the baseline's": 0.7, "those on the source": 0.4}
+
+
+def judge(
+    adapted: Probe,
+    baseline: Probe | None,
+    guard: Mapping[str, Any] | None = None,
+    estimate: Mapping[str, Any] | None = None,
+    suggests: bool = True,
+) -> dict[str, Any]:
+    """The `verdict` of `results.json`. `guard` is that file's too.
+
+    Args:
+        estimate: what `estimate` gives for `adapted`.
+        suggests: whether a verdict that lacks labels or a baseline names images to label.
+    """
+    val, stored = adapted.data.val, results_of(adapted.trained.path)
+    warnings = list(_warnings(adapted, baseline, guard))
+    verdict: dict[str, Any] = {"status": "unverified", "warnings": warnings}
+    on_source = source_score(adapted) if adapted.data.has_source else None
+    if adapted.data.source_is_gone:
+        verdict["source_is_gone"] = True
+        on_source = stored.get("verdict", {}).get("source_score")
+    verdict["source_score"] = on_source
+    if not (baseline and baseline.trained.meta["iteration"]):
+        verdict["baseline"] = "untouched" if baseline else None
+    if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
+        verdict["labelled_target_images"] = count
+    if val:
+        verdict |= _what_the_labels_lack(adapted)
+    if estimate:
+        verdict["estimate"] = {**estimate, "score": on_source and estimate["stability"] * on_source}
+    is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
+    if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
+        warnings.append(_unsteadiness(adapted, estimate["stability"]))
+    if shortfall := stored.get("teacher", {}).get("shortfall"):
+        warnings.append(f"The student falls far short of its teacher: {shortfall}.")
+    if warnings:
+        verdict["status"] = "warning"
+    if baseline and val:
+        verdict["gain"] = _gain(adapted, baseline, "val")
+    if baseline and is_labelled:
+        verdict["status"] = _change(verdict["gain"]["interval"], verdict.get("only_class"))
+    elif suggests:
+        verdict["to_label"] = varied_images(adapted)
+    if reason := failure(adapted, on_source):
+        if verdict["status"] != "worse":
+            verdict["status"] = "unusable" if is_labelled else "warning"
+        warnings.append(f"The {'adapted ' if baseline else ''}model is of little use: {reason}")
+    return verdict
+
+
+def _change(interval: list[float], only_class: str | None) -> str:
+    """Labels of one class cannot show a gain: a model that predicts nothing else is perfect."""
+    low, high = interval
+    if high < 0:
+        return "worse"
+    return "improved" if low > 0 and only_class is None else "no clear change"
+
+
+def _what_the_labels_lack(probe: Probe) -> dict[str, Any]:
+    tallies, classes = probe.tallies(probe.data.val), probe.trained.classes
+    present = [classes[index] for index in tallies.labelled_classes()]
+    found: dict[str, Any] = {}
+    if absent := [name for name in classes if name not in present]:
+        found["absent_classes"] = absent
+    if len(present) == 1:
+        found["only_class"] = present[0]
+    return found
+
+
+def _unsteadiness(probe: Probe, stability: float) -> str:
+    objects = foreground(probe.trained.classes)
+    if probe.trained.task == "segmentation" and not np.isin(probe.target.predicted, objects).any():
+        return (
+            "The model finds next to no object on the target. Unless those images have none, it "
+            "is of no use there."
+        )
+    compared = "those on the source" if probe.data.has_source else "they could be"
+    return (
+        f"Predictions on the target are only {stability:.0%} as steady as {compared}, so the "
+        "model may be of no use there."
+    )
+
+
+def varied_images(probe: Probe) -> list[str]:
+    """A target image from the middle of each cluster of the model's features."""
+    target, count = probe.data.target, _CANDIDATES[probe.trained.task]
+    names = [full_name(target.get_data_info(index)) for index in probe.chosen(target, count)]
+    trained = _trained_on(probe)
+    rows = [row for row, name in enumerate(names) if name not in trained]
+    if len(rows) > _TO_LABEL:
+        features = probe.samples(target, count).features
+        means = features.reshape(len(names), -1, features.shape[1]).mean(1)[rows]
+        distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
+        rows = [rows[number] for number in linear_sum_assignment(distances)[0]]
+    return [names[row] for row in rows]
+
+
+def _trained_on(probe: Probe) -> set[str]:
+    """The labelled target images, which may not score the run. Their labels may be gone."""
+    with suppress(UserError):
+        if labelled := probe.data.labelled_target:
+            return {full_name(labelled.get_data_info(index)) for index in range(len(labelled))}
+    return set()
+
+
+def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:
+    before, after = (probe.tallies(getattr(probe.data, data)) for probe in (baseline, adapted))
+    return paired_gain(before, after, adapted.headline, adapted.trained.classes)
+
+
+def _warnings(
+    adapted: Probe, baseline: Probe | None, guard: Mapping[str, Any] | None
+) -> Iterator[str]:
+    if guard and guard["verdict"] != "kept":
+        yield f"The guard found signs of harm, and kept {guard['share']:.0%} of the adaptation."
+    used = _classes_in_use(adapted.target)
+    references = (
+        baseline.target if baseline else None,
+        adapted.source if adapted.data.has_source else None,
+    )
+    for (name, share), samples in zip(_FEWER_CLASSES.items(), references, strict=True):
+        if samples and used < share * (usual := _classes_in_use(samples)):
+            yield (
+                f"Predictions on the target collapse onto a few classes: in effect {used:.1f}, "
+                f"where {name} use {usual:.1f}."
+            )
+            break
+    if baseline and adapted.data.held_out and baseline.data.held_out:
+        change = _gain(adapted, baseline, "held_out")
+        if change["gain"] < -_SOURCE_DROP and change["interval"][1] < 0:
+            yield (
+                f"On held-out source images, {change['metric'].replace('_', ' ')} falls from "
+                f"{change['source_only']:.1f} to {change['adapted']:.1f}."
+            )
+
+
+def _classes_in_use(samples: Samples) -> float:
+    """The number of equally common classes that would be as varied."""
+    return float(np.exp(entropy(np.bincount(samples.predicted))))

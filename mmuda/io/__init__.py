@@ -1,0 +1,1 @@
+"""Reading and writing users' files: images, masks, lists, classes and tables."""

@@ -1,0 +1,103 @@
+"""Robust limits of a domain's values."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from mmuda.io.raster import Raster
+from mmuda.io.scaling import Scaling
+from mmuda.utils.errors import UserError
+
+ValueRange = Literal["auto"] | tuple[float, float]
+
+PERCENTILES = (0.5, 99.5)
+_SAMPLED = 2**20  # pixels of a domain
+_STRIP_ROWS, _STRIPS = 64, 32  # that stand for a scene that is read by window
+_READ_WHOLE = 2**25  # pixels
+
+
+def parts_of(raster: Raster, page: int) -> Iterator[np.ndarray]:
+    """A page, or evenly spaced strips of a scene that is too large to read quickly."""
+    if not raster.reads_windows or math.prod(raster.size) <= _READ_WHOLE:
+        yield raster.read(page)
+        return
+    rows = min(_STRIP_ROWS, raster.height)
+    for top in np.linspace(0, raster.height - rows, _STRIPS).astype(int).tolist():
+        yield raster.read(page, (top, 0, rows, raster.width))
+
+
+def sample_pixels(parts: Sequence[np.ndarray], pages: int) -> np.ndarray:
+    """Random pixels × 1 × bands of a page, as its share of a domain that has so many pages."""
+    rng, count = np.random.default_rng(0), max(_SAMPLED // (pages * len(parts)), 16)
+    samples = []
+    for part in parts:
+        height, width = part.shape[:2]
+        places = rng.integers(height * width, size=min(count, height * width))
+        samples.append(part[places // width, places % width])
+    return np.concatenate(samples)[:, None]
+
+
+def with_limits(
+    scaling: Scaling, samples: Sequence[tuple[Raster, np.ndarray]]
+) -> tuple[Scaling, set[float]]:
+    """`scaling` with each band's percentiles as its limits, and the fill values left out of them.
+
+    Args:
+        samples: each page's file, and what `sample_pixels` gave for it.
+    """
+    columns = []
+    for raster, stored in samples:
+        pixels = scaling.selected(stored, raster)[..., : len(scaling.bands)]
+        columns.append(np.where(scaling.invalid(pixels, raster), np.nan, pixels.astype(float)))
+    low, high, fills = [], [], set[float]()
+    for band, values in zip(scaling.bands, np.concatenate(columns)[:, 0].T, strict=True):
+        values = values[~np.isnan(values)]
+        if not values.size:
+            raise UserError(
+                f"Band {band} of {samples[0][0].path} and the images beside it holds no data. "
+                "Check --nodata, or leave the band out with --bands."
+            )
+        fills |= (own := _fill_values(values))
+        values = values[~np.isin(values, list(own))]
+        limits = np.percentile(values, PERCENTILES, method="nearest")
+        if limits[0] == limits[1]:  # Nearly all is one value, so the rare rest sets the range.
+            limits = np.array([values.min(), values.max()])
+        low.append(float(limits[0]))
+        high.append(
+            float(limits[1] if limits[1] > limits[0] else limits[0] + max(abs(limits[0]), 1))
+        )
+    return replace(scaling, low=low, high=high), fills
+
+
+def with_range(scaling: Scaling, given: ValueRange, rasters: Sequence[Raster]) -> Scaling:
+    """`scaling` with the limits that `--range` gives, for files like `rasters`."""
+    scaling = replace(scaling, dtype=rasters[0].dtype.name)
+    if given != "auto":
+        return with_given_limits(scaling, given)
+    pages = [(r, page) for r in rasters for page in range(0, r.pages, math.ceil(r.pages / 16))]
+    pages = pages[:: math.ceil(len(pages) / 200)]
+    samples = [(r, sample_pixels([*parts_of(r, page)], len(pages))) for r, page in pages]
+    return with_limits(scaling, samples)[0]
+
+
+def with_given_limits(scaling: Scaling, limits: tuple[float, float]) -> Scaling:
+    low, high = limits
+    if not (math.isfinite(low) and math.isfinite(high) and low < high):
+        raise UserError(f"--range LO:HI needs LO below HI, not {low:g}:{high:g}.")
+    return replace(scaling, low=[low] * len(scaling.bands), high=[high] * len(scaling.bands))
+
+
+def _fill_values(values: np.ndarray) -> set[float]:
+    """The lowest or highest value, if it is common and lies far from all others, as -9999 does."""
+    levels = np.unique(values)
+    if len(levels) < 32:  # A drawing has few levels, and its background is one of them.
+        return set()
+    spread = np.ptp(
+        np.percentile(values[(values > levels[0]) & (values < levels[-1])], PERCENTILES)
+    )
+    ends = [(levels[0], levels[1]), (levels[-1], levels[-2])]
+    apart = [float(level) for level, nearest in ends if abs(level - nearest) > spread / 4]
+    return {level for level in apart if 100 * np.mean(values == level) >= PERCENTILES[0]}

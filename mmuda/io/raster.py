@@ -1,0 +1,109 @@
+"""What all kinds of image file have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from mmuda.utils.errors import UserError
+
+MAX_PIXELS = 160_000_000  # that are decoded at once
+MAX_BANDS = 16
+USUAL_LOSS = 2.0  # of a compression that does not state its own
+ORIENTATION = 0x0112  # the EXIF and TIFF tag
+
+Window = tuple[int, int, int, int]  # top, left, height and width
+
+
+class Raster:
+    """The header of an image file. Sizes and pixels are those after any EXIF rotation.
+
+    Attributes:
+        bands: the number of bands, an alpha band included. That is always the last.
+        nodata: the value that the file declares for pixels with no data.
+        loss: how many grey levels compression may have moved the mean of 8 × 8 pixels by.
+        turn: the EXIF orientation, where 1 is upright.
+        reads_windows: whether a window can be read without decoding the whole page.
+    """
+
+    height: int
+    width: int
+    bands: int
+    dtype: np.dtype
+    pages = 1
+    has_alpha = False
+    nodata: float | None = None
+    loss = 0.0
+    turn = 1
+    reads_windows = False
+
+    def __init__(self, path: Path, kind: str) -> None:
+        self.path, self.kind = path, kind
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    def read(self, page: int = 0, window: Window | None = None) -> np.ndarray:
+        """The stored values of a page, or of a window in it, as height × width × bands."""
+        with explaining_unreadable(self.path, self.kind):
+            if window and self.reads_windows and window[2:] != self.size:
+                return self._window(window)
+            require_size(self.path, self.width, self.height)
+            return cut(np.atleast_3d(self._page(page)), window)
+
+    def all_pages(self) -> Iterator[np.ndarray]:
+        return map(self.read, range(self.pages))
+
+    def _page(self, page: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def _window(self, window: Window) -> np.ndarray:
+        raise NotImplementedError
+
+    def _set_size(self, height: int, width: int, turn: object) -> None:
+        self.turn = orientation(turn)
+        self.height, self.width = (width, height) if self.turn > 4 else (height, width)
+
+
+def cut(pixels: np.ndarray, window: Window | None) -> np.ndarray:
+    if window is None:
+        return pixels
+    top, left, height, width = window
+    return pixels[top : top + height, left : left + width]
+
+
+def orientation(tag: object) -> int:
+    """Viewers take any other value than 1 to 8 for upright."""
+    return int(tag) if isinstance(tag, int) and 1 <= tag <= 8 else 1
+
+
+def upright(pixels: np.ndarray, turn: int) -> np.ndarray:
+    pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
+    return pixels[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+
+
+def require_size(name: object, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise too_large(f"{name} ({width}×{height})")
+
+
+def too_large(name: object) -> UserError:
+    return UserError(
+        f"{name} has more than {MAX_PIXELS:,} pixels. Cut it up or shrink it. Only a TIFF with no "
+        "mask may be larger, if it is predicted in tiles."
+    )
+
+
+@contextmanager
+def explaining_unreadable(path: object, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # Decoders raise almost anything on a damaged file.
+        reason = getattr(error, "strerror", None) or str(error).partition(" '")[0]
+        is_missing = isinstance(error, FileNotFoundError)
+        cure = "Check the name" if is_missing else "Replace the file or remove it"
+        raise UserError(f"Cannot read the {kind} {path}: {reason.rstrip('.')}. {cure}.") from error

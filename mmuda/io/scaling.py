@@ -1,0 +1,145 @@
+"""From a domain's stored values to the values that the network is given."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from mmuda.io.raster import Raster
+from mmuda.utils.errors import UserError, some
+
+TAIL = 3.0  # Values beyond the limits are compressed, to at most so far outside 0 to 1.
+_NARROW = 4096  # 16-bit values that span less than this have under 16 grey levels in 8 bits.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Which bands are read, and the stored values that become black and white.
+
+    Attributes:
+        dtype: the type of the domain's files.
+        stored_bands: how many bands they have.
+        bands: those that are read, counted from 1.
+        low, high: for each of `bands`, the values that are scaled to 0 and 1.
+        nodata: the value of pixels with no data. By default each file's own tag gives it.
+        inverts: whether the scaled image is then turned into its negative, in grey.
+    """
+
+    dtype: str = "uint8"
+    stored_bands: int = 3
+    bands: Sequence[int] = (1, 2, 3)
+    low: Sequence[float] = (0, 0, 0)
+    high: Sequence[float] = (255, 255, 255)
+    nodata: float | None = None
+    inverts: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("bands", "low", "high"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    @property
+    def channels(self) -> int:
+        """Of the network's input. One band is repeated, and two are joined by their mean."""
+        return max(len(self.bands), 3)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether these are ordinary 8-bit pictures, whose values stay as they are."""
+        is_whole = self.stored_bands in (1, 3) and self.bands == (1, 2, 3)[: self.stored_bands]
+        return is_whole and self._keeps_bytes
+
+    @property
+    def _keeps_bytes(self) -> bool:
+        return self.dtype == "uint8" and (set(self.low), set(self.high)) == ({0}, {255})
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __call__(self, stored: np.ndarray, raster: Raster) -> np.ndarray:
+        """H×W×`channels` from 0 to 255: bytes if no scaling is needed, and otherwise floats."""
+        pixels = self.selected(stored, raster)
+        limits = self._limits_for(pixels, raster)
+        if limits or pixels.shape[2] == 2:
+            low, high = np.array(limits or ([0], [255]))
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = (pixels - low.astype("f4")).astype("f4", copy=False)
+                values *= (1 / (high - low)).astype("f4")
+            values[self.invalid(pixels, raster)] = 0
+            pixels = _compressed(values)
+            pixels *= 255
+        elif (missing := self.missing(stored, raster)) is not None:
+            pixels = pixels * ~missing[..., None]
+        if pixels.shape[2] == 2:
+            pixels = np.dstack([pixels, pixels.mean(2)])
+        pixels = pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels
+        return inverted(pixels) if self.inverts else pixels
+
+    def selected(self, stored: np.ndarray, raster: Raster) -> np.ndarray:
+        """The chosen bands. Grey and colour pictures may stand in for each other."""
+        colours = raster.bands - raster.has_alpha
+        if self.stored_bands in (raster.bands, colours):
+            return stored[..., [band - 1 for band in self.bands]]
+        if (self.stored_bands, colours) == (3, 1):
+            return stored[..., [0] * len(self.bands)]
+        if (self.stored_bands, colours) == (1, 3):
+            return stored[..., :3]
+        raise UserError(
+            f"{raster.path} has {raster.bands} band{'s' * (raster.bands > 1)}, where the other "
+            f"images of its domain have {self.stored_bands}. Save all with the same bands."
+        )
+
+    def invalid(self, pixels: np.ndarray, raster: Raster) -> np.ndarray:
+        """For each of the selected values, whether it is no measurement."""
+        nodata = raster.nodata if self.nodata is None else self.nodata
+        with np.errstate(over="ignore"):
+            invalid = np.zeros(pixels.shape, bool) if nodata is None else pixels == nodata
+        if pixels.dtype.kind == "u":  # One band alone may well be as dark or as bright as it gets.
+            invalid &= invalid.all(-1, keepdims=True)
+        return invalid | ~np.isfinite(pixels) if pixels.dtype.kind == "f" else invalid
+
+    def missing(self, stored: np.ndarray, raster: Raster) -> np.ndarray | None:
+        """H×W, True where no band has data. None if the file cannot have such pixels."""
+        if not self.allows_missing(raster):
+            return None
+        return np.asarray(self.invalid(self.selected(stored, raster), raster).all(2))
+
+    def allows_missing(self, raster: Raster) -> bool:
+        return raster.dtype.kind == "f" or (raster.nodata, self.nodata) != (None, None)
+
+    def _limits_for(self, pixels: np.ndarray, raster: Raster) -> tuple[Any, Any] | None:
+        """None for bytes that stay as they are."""
+        if pixels.dtype == np.uint8 and (self._keeps_bytes or self.dtype != "uint8"):
+            return None
+        if pixels.dtype == np.uint8 or self.dtype != "uint8":
+            return self.low, self.high
+        if pixels.dtype == np.uint16 and not 0 < np.ptp(pixels) < _NARROW:
+            return [257 * low for low in self.low], [257 * high for high in self.high]
+        raise UserError(
+            f"{raster.path} holds {pixels.dtype} values from "
+            f"{some([np.nanmin(pixels)])} to {some([np.nanmax(pixels)])}, where 8-bit images are "
+            "expected. Give --range auto, or --range LO:HI with the values for black and white."
+        )
+
+
+def inverted(pixels: np.ndarray) -> np.ndarray:
+    """The negative of the bands' mean, in every band."""
+    grey = 255 - pixels.mean(2, np.float32, keepdims=True)
+    grey = grey.round() if pixels.dtype == np.uint8 else grey
+    return grey.astype(pixels.dtype).repeat(pixels.shape[2], 2)
+
+
+def _compressed(values: np.ndarray) -> np.ndarray:
+    """Beyond 0 and 1 they grow by their logarithm, so that rare bright objects are not clipped."""
+    outside = (values < 0) | (values > 1)
+    beyond = values[outside]
+    edge = beyond.clip(0, 1)
+    values[outside] = edge + np.sign(beyond) * np.log1p(abs(beyond - edge)).clip(max=TAIL)
+    return values
+
+
+def as_picture(pixels: np.ndarray) -> np.ndarray:
+    """RGB bytes that show scaled values. Further bands are averaged into the three colours."""
+    if pixels.shape[2] > 3:
+        pixels = np.dstack([pixels[..., colour::3].mean(2) for colour in range(3)])
+    return pixels if pixels.dtype == np.uint8 else pixels.clip(0, 255).round().astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Whole networks for classification, and their heads."""

@@ -1,0 +1,1 @@
+"""Decoders between a backbone and a segmentor's heads."""

@@ -1,0 +1,1 @@
+"""Whole networks for segmentation."""

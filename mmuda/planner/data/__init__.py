@@ -1,0 +1,1 @@
+"""Reading, checking and profiling a user's data."""

@@ -1,0 +1,123 @@
+"""The mistakes that a survey of the data shows."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from mmuda.files import VIDEO_ENDINGS, list_files
+from mmuda.io.names import spelling_key, splits_in
+from mmuda.io.pairing import is_named_as_mask
+from mmuda.io.rasters import MAX_VIDEO_FRAMES
+from mmuda.io.tiffs import Tiff
+from mmuda.io.videos import Video
+from mmuda.planner.data.findings import Findings
+from mmuda.planner.data.survey import Seen
+from mmuda.utils.errors import some
+
+_UNREAD_ENDINGS = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".nii", ".nii.gz")
+_MASK_FOLDERS = {"labels", "masks", "annotations", "gt"}
+_IMAGE_FOLDERS = {"images", "imgs", "image", "img", "jpegimages", "imagestr"}
+_LABEL_FOLDERS = _MASK_FOLDERS | {"label", "mask", "groundtruth", "segmentationclass", "labelstr"}
+
+
+def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) -> None:
+    """Add to the problems and warnings. `seen` has each role's folders."""
+    samples = {role: [s for folder in folders for s in folder] for role, folders in seen.items()}
+    for role, own in samples.items():
+        findings.problems += [problem for sample in own for problem in sample.problems]
+        _inspect_classes(role, own, findings)
+        findings.warnings += _on_files(role, own, findings)
+        for folder in seen[role] if role != "labelled_target" else ():
+            findings.warnings += _on_strays(role, folder)
+    findings.problems = list(dict.fromkeys(findings.problems))
+    findings.warnings = list(dict.fromkeys(findings.warnings))
+
+
+def wrong_folder(folder: Path, classes: Sequence[str]) -> str | None:
+    """The problem, if the sub-folders that would be classes look like something else."""
+    keys = {spelling_key(name): name for name in classes}
+    images, masks = (sorted(keys.keys() & kind) for kind in (_IMAGE_FOLDERS, _LABEL_FOLDERS))
+    if images and masks and len(classes) <= 4:
+        return (
+            f"The sub-folders {some(classes)} of {folder} would be taken as classes, so "
+            f"--source-masks seems to be missing. To segment, give --source "
+            f"{folder / keys[images[0]]} --source-masks {folder / keys[masks[0]]}."
+        )
+    splits = [splits_in(name) for name in classes]
+    if all(splits) and len(set().union(*splits)) > 1:
+        training = next((name for name in classes if "train" in splits_in(name)), classes[0])
+        return (
+            f"The sub-folders {some(classes)} of {folder} look like splits, and not like classes. "
+            f"Give --source {folder / training}; if they are classes, rename them."
+        )
+    return None
+
+
+def _inspect_classes(role: str, samples: Sequence[Seen], findings: Findings) -> None:
+    classes, totals = findings.classes, Counter[int]()
+    for sample in samples:
+        totals.update(sample.counts)
+        if unknown := [index for index in sample.counts if index >= len(classes) > 0]:
+            findings.problems.append(
+                f"The mask of {sample.path} has the value {some(unknown)}, but there are only "
+                f"{len(classes)} classes. Check the data set's classes."
+            )
+    if not (totals and classes):
+        return
+    absent = [name for index, name in enumerate(classes) if not totals[index]]
+    if role != "source":
+        if len(absent) == len(classes):
+            findings.problems.append(
+                f"No pixel of the {role.replace('_', ' ')} is labelled. Check its masks."
+            )
+        return
+    if len(classes) - len(absent) < 2:
+        present = some(name for name in classes if name not in absent) or "none"
+        findings.problems.append(
+            f"The source needs two classes or more, and has {present}. Add some."
+        )
+    if absent:
+        header = f" If {classes[0]!r} is a header, remove it: it shifts every name by one."
+        findings.warnings.append(
+            f"The class {some(absent, 20)} never occurs in the source, and cannot be learnt. "
+            "Check its mask value, or add images that have it." + header * (absent == classes[-1:])
+        )
+
+
+def _on_files(role: str, samples: Sequence[Seen], findings: Findings) -> Iterator[str]:
+    if turned := [sample.path for sample in samples if sample.lacks_turn]:
+        yield (
+            f"{some(turned, 3)} has an EXIF rotation, which is applied, and its mask has none. If "
+            "the mask was drawn on the unrotated pixels, it no longer fits: look at the contact "
+            "sheet, and remove the tag from the image if so."
+        )
+    rasters = {sample.path: sample.raster for sample in samples if sample.raster}
+    for path, raster in rasters.items():
+        if isinstance(raster, Video) and raster.pages > MAX_VIDEO_FRAMES:
+            yield f"Of the {raster.pages} frames of {path}, {MAX_VIDEO_FRAMES} are used."
+    read = max((s.stored_bands for s in findings.profile.domains[role].scalings), default=0)
+    for sample in samples:
+        if sample.has_soft_alpha and sample.raster and sample.raster.bands == 4 > read > 0:
+            every = isinstance(sample.raster, Tiff) and ", and give every image that band"
+            yield (
+                f"The fourth band of images such as {sample.path} is taken for transparency, and "
+                f"dropped. If it holds data, pass --bands 1,2,3,4{every or ''}."
+            )
+            break
+
+
+def _on_strays(role: str, samples: Sequence[Seen]) -> Iterator[str]:
+    if not (samples and os.path.isfile(samples[0].path)):
+        return
+    paths = dict.fromkeys(Path(sample.path) for sample in samples)
+    folder = Path(os.path.commonpath([path.parent for path in paths]))
+    files = list_files(folder, (*_UNREAD_ENDINGS, *VIDEO_ENDINGS))
+    if unread := [file for file in files if folder / file not in paths]:
+        yield f"In {folder}, {some(unread, 3)} is not read. Save it as PNG, JPEG or TIFF."
+    inside = (path.relative_to(folder) for path in paths if role == "target")
+    if masks := [f for f in inside if is_named_as_mask(f) or _MASK_FOLDERS & set(f.parts[:-1])]:
+        yield (
+            f"In {folder}, {some(masks, 3)} is named like a mask, but would be trained on as a "
+            "target image. Give a --target that holds images alone."
+        )

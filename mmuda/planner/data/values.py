@@ -1,0 +1,81 @@
+"""Choosing the bands and the value limits of each domain."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mmuda.io.limits import with_given_limits, with_limits
+from mmuda.io.scaling import Scaling
+from mmuda.io.tiffs import Tiff
+from mmuda.planner.data.inputs import ReadingRules
+from mmuda.planner.data.survey import Seen
+from mmuda.utils.errors import UserError, some
+
+
+def stored_bands(domains: Sequence[Sequence[Seen]], rules: ReadingRules) -> list[int]:
+    """How many bands each domain has. Grey images count as colour ones among those.
+
+    Writers of TIFF mark a fourth band as alpha unasked, so it counts if it holds more than two
+    values and every image has it. Any other alpha band counts only if `--bands` names it.
+    """
+    rasters = [[seen.raster for seen in domain if seen.raster] for domain in domains]
+    everywhere = len({raster.bands for domain in rasters for raster in domain}) == 1
+    is_soft = any(s.has_soft_alpha and isinstance(s.raster, Tiff) for d in domains for s in d)
+    counts = []
+    for domain in rasters:
+        is_named = any(
+            r.has_alpha and r.bands in (rules.bands or ()) and r.bands > 3 for r in domain
+        )
+        keeps_alpha = is_named or (everywhere and is_soft)
+        own = Counter(r.bands - (r.has_alpha and not keeps_alpha) for r in domain)
+        counts.append(3 if set(own) == {1, 3} else own.most_common(1)[0][0])
+    return counts
+
+
+def scaling_for(
+    samples: Sequence[Seen], count: int, rules: ReadingRules
+) -> tuple[Scaling, list[str]]:
+    """A domain's scaling, and what to warn of. 8-bit images keep their values unless told to."""
+    read = [(s.raster, s.pixels) for s in samples if s.raster and s.pixels is not None]
+    deep = [(raster, pixels) for raster, pixels in read if raster.dtype != "uint8"]
+    (first, _), notes = (deep or read)[0], []
+    if other := next(
+        (r for r, _ in deep if (r.dtype.kind == "f") != (first.dtype.kind == "f")), None
+    ):
+        raise UserError(
+            f"{first.path} holds {first.dtype} values and {other.path} {other.dtype}, so one pair "
+            "of limits is unlikely to fit both. Save all of a domain's images alike."
+        )
+    if deep and len(deep) < len(read):
+        shallow = next(raster for raster, _ in read if raster.dtype == "uint8")
+        notes.append(
+            f"{shallow.path} has 8 bits, and {first.path} holds {first.dtype} values. The 8-bit "
+            "images keep their values, and the limits are for the others."
+        )
+    bands = rules.bands or range(1, count + 1)
+    if outside := [band for band in bands if not 1 <= band <= count]:
+        raise UserError(
+            f"--bands names {some(outside)}, and {first.path} has the bands 1 to {count}."
+        )
+    scaling = Scaling(first.dtype.name, count, bands, [0] * len(bands), [255] * len(bands))
+    declared = {raster.nodata for raster, _ in read}
+    nodata = declared.pop() if rules.nodata is None and len(declared) == 1 else rules.nodata
+    scaling = replace(scaling, nodata=nodata if _is_finite(nodata) else None)
+    for raster, pixels in read:
+        scaling.selected(pixels, raster)  # It refuses a file with other bands.
+    if rules.value_range not in (None, "auto"):
+        return with_given_limits(scaling, rules.value_range), notes
+    if deep or rules.value_range:
+        scaling, fills = with_limits(scaling, deep or read)
+        notes += [
+            f"The value {fill:g} is common in {first.path.parent} and far from all others, so the "
+            f"limits leave it out. If it marks pixels with no data, pass --nodata={fill:.9g}."
+            for fill in sorted(fills)
+        ]
+    return scaling, notes
+
+
+def _is_finite(value: float | None) -> bool:
+    """NaN and infinity always mean no data, and JSON cannot hold them."""
+    return value is not None and math.isfinite(value)

@@ -1,0 +1,1 @@
+"""Starting from a network that the user has trained."""
