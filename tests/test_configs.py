@@ -1,6 +1,8 @@
+import inspect
 import re
 import tomllib
 from functools import partial
+from pathlib import Path
 
 import pytest
 import runs
@@ -8,12 +10,19 @@ import torch
 from mmengine import DefaultScope
 
 from mmuda import engine
-from mmuda.engine.config import configs_folder, load_config, rescale_iters, shipped_configs
+from mmuda.engine.config import (
+    configs_folder,
+    load_config,
+    rescale_iters,
+    shipped_configs,
+    stage_configs,
+)
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import all_pairs, pair_of
-from mmuda.errors import UserError
+from mmuda.engine.stage import Stage
 from mmuda.methods.source_only import supervised_arguments
 from mmuda.registry import METHODS, MODELS, SCHEDULES
+from mmuda.utils.errors import UserError
 
 CONFIGS = shipped_configs()
 PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full|_short)?", n)]
@@ -22,16 +31,35 @@ COMBINED = [n for n in EQUAL if re.match("fda|dacs|daformer|mic|default", n)]
 RIVALS = [
     n for n in EQUAL if n not in COMBINED and not re.match("source_|oracle|bcdm|alda|hrda", n)
 ]
-# These differ from a config that is trained only in their baseline, which is trained too.
-REPEATS = [n for n in RIVALS if re.search("_r50_(?!amazon)|_r18_amazon", n)]
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name not in REPEATS])
-def test_every_config_trains_and_scores(root, name):
-    results = engine.train(runs.shrunk(name), data_root=root, iters=2)
+def kind_of(name):
+    """Configs of one kind differ only in their sizes and settings, or in the method's data."""
+    cfg, method = load_config(name), CONFIGS[name].parent.name
+    loaders = [cfg.train_dataloader[role] for role in ("source", "target")]
+    data = [loader.dataset.type for loader in loaders] if method == "source_only" else []
+    return method, cfg.model.type, cfg.model.backbone.type, *data
+
+
+TRAINED = sorted({kind_of(name): name for name in sorted(CONFIGS, reverse=True)}.values())
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_each_method_trains_each_network_and_scores_it(root, name):
+    options = {"default_hooks.checkpoint.interval": 1, "default_hooks.checkpoint.max_keep_ckpts": 0}
+    cfg = runs.shrunk(name)
+    results = engine.train(cfg, data_root=root, iters=3, work_dir="run", cfg_options=options)
     assert results["method"] == CONFIGS[name].parent.name
-    assert 0 <= results["metrics"][results["headline"]] <= 100
-    assert not results["whole_data"]
+    assert not runs.same(*(runs.weights(Path("run"), number) for number in (2, 3)))
+    assert results["metrics"]["per_class"] and not results["whole_data"]
+
+
+def test_every_stage_of_every_config_builds():
+    for cfg in map(load_config, CONFIGS):
+        for stage in stage_configs(cfg.train_cfg).values():
+            assert stage.keys() <= inspect.signature(Stage).parameters.keys(), cfg.filename
+            assert METHODS.build(stage.method).name, cfg.filename
+            assert not stage.get("schedule") or SCHEDULES.build(stage.schedule)(0.5) > 0
 
 
 def test_every_network_builds_at_its_full_size(monkeypatch):
