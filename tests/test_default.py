@@ -149,9 +149,8 @@ def test_varied_looks_stay_in_place_and_keep_which_side_is_brighter(bands):
     pixels[..., 8:] = 0.7
     with seeded(0):
         varied = vary_looks(pixels)
-    steps = varied.mean((1, 2)).diff(dim=1)
-    assert (steps.abs().argmax(1) == 7).all()
-    assert (steps[:, 7] > 0).all()
+    columns = varied.mean((1, 2))
+    assert ((columns > columns.mean(1, keepdim=True)) == (torch.arange(16) >= 8)).all()
     assert varied.mean((1, 2, 3)).std() > 0.05
 
 
