@@ -18,9 +18,9 @@ _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
 SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
 
 # Of these files, `make quick` runs only the tests that are marked `quick`.
-_SLOW = """accuracy adapt bcdm benchmark commands configs default deploying devices distilling
-    extremes guide inference launchers learning methods models placement platforms ranks release
-    report reproducing scenes second_release survival sweep""".split()  # noqa: SIM905
+_SLOW = """accuracy adapt bcdm benchmark check_device commands configs default deploying devices
+    distilling extremes guide inference launchers learning methods models placement platforms ranks
+    release report reproducing scenes second_release survival sweep""".split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -26,6 +26,12 @@ def on_device(device: str | None) -> Iterator[None]:
     try:
         with torch.cuda.device(int(index)) if index else nullcontext():
             yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU ran out of memory. To train, add --cfg-options train_cfg.micro_batch_size=1, "
+            "which splits each batch, or lower --batch-size. To predict, add --tile 512x512. "
+            f"--device cpu needs neither.\n{error}"
+        ) from error
     finally:
         _chosen.reset(token)
 
