@@ -22,7 +22,11 @@ IMAGE_ENDINGS = (
     ".tif",
     ".tiff",
 )  # those of the benchmarks
-ALL_IMAGE_ENDINGS = (*IMAGE_ENDINGS, ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jfif")
+ALL_IMAGE_ENDINGS = (
+    *IMAGE_ENDINGS,
+    *(".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jfif", ".jpe"),
+    *(".avif", ".jp2", ".j2k", ".jpx", ".tga", ".pcx", ".qoi", ".sgi"),
+)
 VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 _SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 # By these files, mmuda knows the images that it wrote itself.

@@ -87,6 +87,9 @@ def test_spellings_that_are_merged_are_named():
     findings = listed("a.jpg,Desk lamp\nb.jpg,desk_lamp\nc.jpg,pen")
     assert findings.classes == ["Desk lamp", "pen"]
     assert "'Desk lamp', 'desk_lamp' are read as one class" in findings.warnings[0]
+    assert (
+        "one class or several" in listed("a.jpg,black bird\nb.jpg,blackbird\nc.jpg,x").problems[0]
+    )
     matched = match_names(["tv", "a", "B", "alarm clock"], ["TV", "A", "B-", "Alarm_Clock"])
     assert matched == {"tv": 0, "a": None, "B": None, "alarm clock": 3}
 
@@ -177,16 +180,16 @@ def test_coco_shapes_are_pycocotools_own_without_decoding_each(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("turn", "mask_turn", "warned"), [(3, 1, True), (6, 1, True), (6, 6, False)]
+    ("turn", "mask_turn", "refused"), [(3, 1, True), (6, 1, True), (6, 6, False)]
 )
-def test_a_mask_that_lacks_its_images_exif_turn(turn, mask_turn, warned):
+def test_a_mask_that_lacks_its_images_exif_turn(turn, mask_turn, refused):
     Path("classes.txt").write_text("a\nb")
     for name, tag in (("images/a.jpg", turn), ("masks/a.png", mask_turn)):
         exif, path = Image.Exif(), save(Path(name), np.tri(16))
         exif[0x0112] = tag
         Image.open(path).copy().save(path, exif=exif)
     findings = check(source="images", source_masks="masks", classes="classes.txt", target="images")
-    assert any("has an EXIF rotation" in warning for warning in findings.warnings) == warned
+    assert any("has an EXIF rotation" in problem for problem in findings.problems) == refused
 
 
 @pytest.mark.parametrize(

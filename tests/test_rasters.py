@@ -166,8 +166,11 @@ def test_no_data_is_left_out_of_limits_and_labels():
     assert source["class_percent"]["(unlabelled)"] == 25
     folders([pixels], [pixels])
     assert profile()["source"]["low"] == pytest.approx([10, 10], abs=0.3)
-    assert "pass --nodata=-9999" in check(**PLACES).warnings[0]
-    assert profile("--nodata", "-9999")["source"]["class_percent"]["(unlabelled)"] == 25
+    assert profile()["source"]["class_percent"]["(unlabelled)"] == 25
+    pixels[:3] = -50
+    folders([pixels], [pixels])
+    assert "pass --nodata=-50" in check(**PLACES).warnings[0]
+    assert profile("--nodata", "-50")["source"]["class_percent"]["(unlabelled)"] == 25
 
 
 def test_values_beyond_the_limits_keep_their_order():
@@ -189,7 +192,7 @@ def test_a_fourth_band_is_data_unless_it_only_marks_transparency():
     pixels = values("u1", 20, 24, 4)
     folders([pixels], [pixels], photometric="RGB", alpha="YES")
     assert profile()["source"]["bands"] == 4
-    pixels[..., 3] = 255 * IDS
+    pixels[..., 3] = 255 * (np.arange(24) > 2)
     folders([pixels], [pixels], photometric="RGB", alpha="YES")
     assert profile()["source"]["bands"] == 3
 

@@ -12,7 +12,14 @@ from tqdm import tqdm
 from mmuda.deploy.mask_files import MaskWriter, masks_for
 from mmuda.deploy.pages import pages_of
 from mmuda.deploy.predictor import Predictor
-from mmuda.files import ALL_IMAGE_ENDINGS, PREDICTED, VIDEO_ENDINGS, StrPath, list_images
+from mmuda.files import (
+    ALL_IMAGE_ENDINGS,
+    PREDICTED,
+    VIDEO_ENDINGS,
+    StrPath,
+    list_files,
+    list_images,
+)
 from mmuda.io.limits import ValueRange, with_range
 from mmuda.io.output_names import InputFolder
 from mmuda.io.outputs import OutputFolder
@@ -20,6 +27,7 @@ from mmuda.io.prediction_table import Pages, PredictionTable
 from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
+from mmuda.io.unread import UNREAD_ENDINGS, note_on_unread, why_unread
 from mmuda.runs.choice import Chosen, chosen_model
 from mmuda.runs.guesses import GuessRecord
 from mmuda.runs.trained import Trained
@@ -88,6 +96,9 @@ def predict(
     for file in dict.fromkeys(file for own in folders for file in own.files):
         with _reporting(file, outcome):
             rasters[file] = open_raster(file)
+    for file in (place / file for place in places for file in list_files(place, UNREAD_ENDINGS)):
+        with _reporting(file, outcome):
+            raise UserError(why_unread(file))
     if value_range and rasters:
         scaling = with_range(spec.scaling or Scaling(), value_range, [*rasters.values()])
         spec = replace(spec, scaling=scaling)
@@ -176,7 +187,8 @@ def _input_folders(inputs: Sequence[Path], out: Path) -> list[InputFolder]:
             if not any(map((place / file).resolve().is_relative_to, ours))
         }
         if not files:
-            raise UserError(f"{place} has no images outside --out. Check both folders.")
+            cure = note_on_unread(place) or "Check both folders."
+            raise UserError(f"{place} has no images outside --out. {cure}")
         folders.append(InputFolder(place, files, several))
     return [*folders, *(InputFolder(parent, files) for parent, files in single.items())]
 

@@ -10,10 +10,12 @@ import numpy as np
 from mmuda.datasets import label_sets
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores
 from mmuda.files import StrPath, list_files
+from mmuda.io.arrays import ARRAY_ENDINGS
 from mmuda.io.mask_sets import Mask, MaskSet, class_list, find_masks
 from mmuda.io.masks import IGNORE, MaskFormat, read_values
 from mmuda.io.pairing import MASK_ENDINGS, pair_up
 from mmuda.io.rasters import open_raster
+from mmuda.io.unread import note_on_unread
 from mmuda.utils.errors import UserError, some
 
 _PRESETS = {
@@ -35,7 +37,7 @@ def score(
 
     Args:
         predictions: masks of class ids.
-        labels: a folder of masks, or a COCO file.
+        labels: a folder of masks, a COCO file, or a table of run-length codes.
         classes: a classes file, or `cityscapes` or `camvid` for those labels as downloaded.
         ignore: label values to leave out.
         mask_pattern: the labels' names, as for `adapt`.
@@ -57,7 +59,7 @@ def score(
     else:
         listed = class_list(classes, labels, ignore)
         if not labels.is_file():
-            _masks_in(labels, MASK_ENDINGS)
+            _masks_in(labels, (*MASK_ENDINGS, *ARRAY_ENDINGS, ".json", ".txt"))
         names, found = (
             listed.names,
             find_masks(folder, guesses, labels, listed, ignore, mask_pattern, mask_threshold),
@@ -69,6 +71,8 @@ def score(
     ]
     if unpaired:
         raise UserError("\n  ".join(["Masks are paired by relative path, and", *unpaired]))
+    if found.doubts:
+        raise UserError("\n  ".join(found.doubts[:5]))
     confusion = np.zeros((len(names), len(names)), np.int64)
     for guess, mask in found.masks.items():
         raster, origin = (
@@ -106,4 +110,5 @@ def _masks_in(folder: Path, endings: tuple[str, ...]) -> list[Path]:
         raise UserError(f"{folder} is not a folder. Give the folder that holds the masks.")
     if files := list_files(folder, endings):
         return files
-    raise UserError(f"{folder} has no masks: no file name ends in {some(endings, 9)}.")
+    problem = f"{folder} has no masks: no file name ends in {some(endings, 9)}."
+    raise UserError(f"{problem} {note_on_unread(folder)}".strip())

@@ -14,6 +14,7 @@ from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
 from mmuda.io.classes_file import ClassList, read_classes
 from mmuda.io.coco import note_on_empty_images
 from mmuda.io.coco_shapes import CocoMask
+from mmuda.io.image_lists import listed_images
 from mmuda.io.list_files import Entry, read_list
 from mmuda.io.mask_sets import (
     MaskSet,
@@ -23,11 +24,12 @@ from mmuda.io.mask_sets import (
     find_masks,
     images_beside,
 )
-from mmuda.io.names import label_key
+from mmuda.io.names import label_key, words_of
 from mmuda.io.pairing import masks_among
 from mmuda.io.palettes import palette_for
 from mmuda.io.rasters import open_raster, pages_to_use
 from mmuda.io.scaling import Scaling
+from mmuda.io.unread import note_on_unread
 from mmuda.registry import DATASETS
 from mmuda.utils.errors import UserError, some
 
@@ -39,7 +41,8 @@ class MaskFolders(BaseSegDataset):
     """Paths are absolute, or relative to `data_root`. Masks are read only if the pipeline asks.
 
     Args:
-        masks: a folder, or a file of COCO or Label Studio.
+        images: a folder, or a text file that names an image on each line.
+        masks: a folder, or a file of COCO, Label Studio or run-length codes.
         classes_from: a classes file or a COCO file.
         ignore: mask values that are no class.
         lenient: leave out images with no mask, and list the faults in `problems`.
@@ -48,6 +51,7 @@ class MaskFolders(BaseSegDataset):
             page of a stack is a sample. Without it, each file is one image of RGB bytes.
         regions: a height and width. Larger images are divided, and each region is a sample.
         mask_pattern, mask_threshold: as `--mask-pattern` and `--mask-threshold`.
+        reserves_ignore: the name `ignore` in the classes file marks pixels with no label.
     """
 
     def __init__(
@@ -63,12 +67,16 @@ class MaskFolders(BaseSegDataset):
         regions: tuple[int, int] | None = None,
         mask_pattern: str | None = None,
         mask_threshold: float | None = None,
+        reserves_ignore: bool = False,
         **kwargs: Any,
     ) -> None:
         def placed(path: str) -> Path:
             return Path(data_root, Path(path).expanduser()).absolute()
 
         self._folder, self._place = placed(images), placed(masks) if masks else None
+        self._listed: list[Path] = []
+        if self._folder.is_file():
+            self._folder, self._listed = listed_images(self._folder)
         self.labelled = any(map(is_label_loader, kwargs.get("pipeline", ())))
         listed = placed(classes_from)
         if classes:
@@ -76,13 +84,15 @@ class MaskFolders(BaseSegDataset):
                 classes_of_run(listed, classes) if self.labelled else ClassList([*classes])
             )
         else:
-            self._classes = class_list(listed, self._place or listed, ignore)
+            self._classes = class_list(listed, self._place or listed, ignore, reserves_ignore)
         self._ignore, self._pattern, self._threshold = ignore, mask_pattern, mask_threshold
         self._scaling = None if scaling is None else Scaling(**scaling)
         self._regions, self._scenes = regions, SceneCache()
         self._found = MaskSet({}, [], [], [])
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self.doubts: list[str] = []
+        self.may_have_title = self._classes.may_have_title
         names = self._classes.names
         super().__init__(
             metainfo=dict(
@@ -100,9 +110,10 @@ class MaskFolders(BaseSegDataset):
         endings: tuple[str, ...] = IMAGE_ENDINGS
         if self._scaling:
             endings = ALL_IMAGE_ENDINGS + (() if self.labelled else VIDEO_ENDINGS)
-        images = images_beside(self._folder, self._place, endings, self._pattern)
+        images = self._listed or images_beside(self._folder, self._place, endings, self._pattern)
         if not images:
-            raise UserError(f"{self._folder} has no images: no name ends in {some(endings, 20)}.")
+            reason = note_on_unread(self._folder) or f"no name ends in {some(endings, 20)}."
+            raise UserError(f"{self._folder} has no images: {reason}")
         if self.labelled:
             images = self._with_masks(images)
         elif self._scaling and (masks := masks_among(images, self._pattern)):
@@ -127,7 +138,10 @@ class MaskFolders(BaseSegDataset):
             raise UserError(f"The pipeline of {self._folder} loads masks. Give it `masks`.")
         rules = (self._ignore, self._pattern, self._threshold)
         found = self._found = find_masks(self._folder, images, self._place, self._classes, *rules)
-        cure = cure_for_unmasked(self._place, found)
+        cure = cure_for_unmasked(self._place, found) if found.unmasked else ""
+        if found.masks and not self._listed:
+            cure += " To use only some images, give a .txt file of their names for their folder."
+        self.doubts = found.doubts
         self.problems = [f"In {self._folder}, {line}" for line in found.conflicts] + [
             f"{self._folder / image} has no mask in {self._place}. {cure}"
             for image in found.unmasked
@@ -138,7 +152,7 @@ class MaskFolders(BaseSegDataset):
                     self.problems.append(problem)
         drawn = [mask.format for mask in found.masks.values() if isinstance(mask.format, CocoMask)]
         self.notes += found.notes + note_on_empty_images(self._place, drawn, self._classes.names)
-        if found.spare:
+        if found.spare and not self._listed:
             self.notes.append(
                 f"In {self._place}, the mask {some(found.spare, 3)} has no image, and is not used."
             )
@@ -179,6 +193,8 @@ class ListedImages(ClassDataset):
         self, classes_file: str | None = None, also_in: Sequence[str] = (), **kwargs: Any
     ) -> None:
         self.classes_file, self.also_in = classes_file, also_in
+        self.doubts: list[str] = []
+        self.may_have_title = False
         super().__init__(**kwargs)
 
     def read_listing(self) -> Listing:
@@ -199,8 +215,11 @@ class ListedImages(ClassDataset):
             _refuse_missing_labels(file, entries)
             return Listing(paths, labels, self._classes_among(labels, file))
         known = read_classes(Path(self.classes_file), MAX_IMAGE_CLASSES)
-        numbers = map(str, known.values or range(len(known.names)))
-        names = dict(zip(numbers, known.names, strict=True)) | {n: n for n in known.names}
+        self.may_have_title = known.may_have_title
+        numbers = zip(known.values or range(len(known.names)), known.names, strict=True)
+        further = [(value, known.names[index]) for value, index in known.further.items()]
+        names = {str(value): name for value, name in (*numbers, *further)}
+        names |= {name: name for name in known.names}
         return Listing(paths, [names.get(label, label) for label in labels], known.names)
 
     def _located(self, folder: Path, entry: Entry) -> str:
@@ -211,12 +230,18 @@ class ListedImages(ClassDataset):
         spellings: dict[str, list[str]] = {}
         for label in dict.fromkeys(labels):
             spellings.setdefault(label_key(label), []).append(label)
-        self.notes += [
-            f"In {file}, {some(map(repr, alike))} are read as one class. To keep them apart, list "
-            "each in a --classes file."
-            for alike in spellings.values()
-            if len(alike) > 1
-        ]
+        for alike in (alike for alike in spellings.values() if len(alike) > 1):
+            names = f"In {file}, {some(map(repr, alike))}"
+            if len({words_of(name) for name in alike}) > 1:  # `black bird` and `blackbird`
+                self.doubts.append(
+                    f"{names} may be one class or several. Spell them alike or, to keep them "
+                    "apart, list each in a --classes file."
+                )
+            else:
+                self.notes.append(
+                    f"{names} are read as one class. To keep them apart, list each in a --classes "
+                    "file."
+                )
         return sorted((alike[0] for alike in spellings.values()), key=_numbers_in_order)
 
 

@@ -19,7 +19,9 @@ from mmuda.io.mask_sets import (
     images_beside,
     undrawn_among,
 )
+from mmuda.io.masks import MaskFormat
 from mmuda.io.palettes import palette_for
+from mmuda.io.placement import displacement, doubtful_turn
 from mmuda.io.rasters import open_raster, pages_to_use
 from mmuda.io.scaling import Scaling
 from mmuda.registry import DATASETS
@@ -69,6 +71,7 @@ class LabelledTarget(BaseSegDataset):
         self._scaling = None if scaling is None else Scaling(**scaling)
         self._regions, self._scenes = regions, SceneCache()
         self.notes: list[str] = []
+        self.doubts: list[str] = []
         self._by_piece: dict[Piece, Mask] = {}
         for number, place in enumerate(map(Path, masks)):
             self._by_piece |= self._labelled_in(place, number in undrawn_left_out)
@@ -118,6 +121,13 @@ class LabelledTarget(BaseSegDataset):
         if problems := [*found.conflicts, *filter(None, misfits)]:
             raise UserError(f"In {place}: {' '.join(problems[:5])}")
         self.notes += found.notes
+        self.doubts += found.doubts
+        for name, mask in found.masks.items():
+            if isinstance(mask.format, MaskFormat) and not pieces[name].window:
+                pair = open_raster(pieces[name].file), open_raster(mask.path, "mask")
+                self.doubts += filter(None, [displacement(*pair)])
+                # The masks of `suggest` and `predict` are upright, and have no tag.
+                self.notes += filter(None, [doubtful_turn(*pair)])
         if found.spare:
             self.notes.append(
                 f"In {place}, the mask {some(found.spare, 3)} has no target image, and is not used."

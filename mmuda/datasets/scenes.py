@@ -69,9 +69,9 @@ def read_sample(info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]
     key, pixels = (info["img_path"], page), math.prod(raster.size)
     size = pixels * raster.bands * raster.dtype.itemsize
     if window and pixels <= MAX_PIXELS and info["scenes"].has_room(key, size):
-        stored = cut(info["scenes"].get(key, lambda: raster.read(page)), window)
+        stored = cut(info["scenes"].get(key, lambda: raster.read_with_gaps(page)), window)
     else:
-        stored = raster.read(page, window)
+        stored = raster.read_with_gaps(page, window)
     return info["scaling"](stored, raster), info["scaling"].missing(stored, raster)
 
 

@@ -131,7 +131,9 @@ def masks_for(raster: Raster, name: Path) -> list[Path]:
     """A TIFF for a stack, a GeoTIFF or a huge scene; else a PNG for each image or frame."""
     if isinstance(raster, Video):
         return _one_for_each_page(raster, "masks" / name)
-    is_scene = isinstance(raster, Tiff) and (raster.georeference or raster.nodata is not None)
+    is_scene = isinstance(raster, Tiff) and (
+        raster.georeference or raster.has_gaps or raster.nodata is not None
+    )
     needs_tiff = is_scene or raster.pages > 1 or math.prod(raster.size) > MAX_PIXELS
     return ["masks" / name.with_suffix(".tif" if needs_tiff else ".png")]
 

@@ -54,7 +54,9 @@ class Page:
     def _stored(self, start: int, stop: int | None) -> np.ndarray:
         if self.stored is not None:
             return self.stored[start:stop]
-        return self.raster.read(0, (start, 0, (stop or self.size[0]) - start, self.size[1]))
+        return self.raster.read_with_gaps(
+            0, (start, 0, (stop or self.size[0]) - start, self.size[1])
+        )
 
 
 def pages_of(raster: Raster, scaling: Scaling | None) -> Iterator[Page]:
@@ -68,7 +70,7 @@ def pages_of(raster: Raster, scaling: Scaling | None) -> Iterator[Page]:
             )
         every_band = Scaling(stored_bands=raster.bands, bands=range(1, raster.bands + 1))
         for page in range(raster.pages):
-            stored = raster.read(page) if every_band.allows_missing(raster) else None
+            stored = raster.read_with_gaps(page) if every_band.allows_missing(raster) else None
             yield Page(raster, every_band, stored, read_image(raster.path, page))
     elif raster.reads_windows and pixels > _READ_WHOLE:
         yield Page(raster, scaling or Scaling())

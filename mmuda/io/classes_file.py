@@ -1,51 +1,125 @@
 """Reading a user's list of classes."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
 from mmuda.files import read_text
 from mmuda.io.class_rows import NO_CLASS, USE_A_TABLE, Row, refuse, text_rows
 from mmuda.io.masks import IGNORE, MAX_CLASSES, Colour, MaskFormat
+from mmuda.io.names import spelling_key
 from mmuda.utils.errors import UserError, some
+
+_RANGE = re.compile(r"(?<![\w.])(\d+)\.\.(\d+)\b")
+_TITLE = re.compile(r"(?i):$|\b(class(es)?|labels?|categories|legend|names?|data ?set|list)\b")
 
 
 @dataclass(frozen=True)
 class ClassList:
-    """Class names in id order, with each one's mask value or colour if the file gives them."""
+    """Class names in id order, with each one's mask value or colour if the file gives them.
+
+    Attributes:
+        further: the class id, or IGNORE, of more values or colours.
+        may_have_title: whether the first name looks like the file's title.
+    """
 
     names: list[str]
     values: list[int] | None = None
     colours: list[Colour] | None = None
+    further: Mapping[Any, int] = field(default_factory=dict)
+    may_have_title: bool = False
 
     def mask_format(self, ignore: Sequence[int] = ()) -> MaskFormat:
         """`ignore` lists mask values; for painted masks, which have none, it lists class ids."""
         if self.colours:
-            return MaskFormat(
-                {}, {c: IGNORE if i in ignore else i for i, c in enumerate(self.colours)}
-            )
-        claimed = {value: i for i, value in enumerate(self.values or range(len(self.names)))}
-        return MaskFormat({IGNORE: IGNORE} | claimed | dict.fromkeys(ignore, IGNORE))
+            return MaskFormat({}, {c: IGNORE if i in ignore else i for c, i in self._ids.items()})
+        return MaskFormat({IGNORE: IGNORE} | self._ids | dict.fromkeys(ignore, IGNORE))
+
+    @property
+    def _ids(self) -> dict[Any, int]:
+        marks: Sequence[Any] = self.colours or self.values or range(len(self.names))
+        return {mark: index for index, mark in enumerate(marks)} | dict(self.further)
+
+    def without_ignore(self) -> Self:
+        """The name `ignore` is reserved for pixels with no label, as in nnU-Net."""
+        kept = [index for index, name in enumerate(self.names) if name.casefold() != "ignore"]
+        if len(kept) in (1, len(self.names)):
+            return self
+        values = self.values or range(len(self.names))
+        return replace(
+            self,
+            names=[self.names[index] for index in kept],
+            values=None if self.colours else [values[index] for index in kept],
+            colours=self.colours and [self.colours[index] for index in kept],
+            further={m: kept.index(i) if i in kept else IGNORE for m, i in self._ids.items()},
+        )
 
 
 def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
-    """One class a line: `name`, `name value` or `name R G B`; or a table with a header row."""
+    """One class a line: `name`, `name value` or `name R G B`; or a table with a header row.
+
+    A name that is repeated, or has a range such as `10..19`, has all of those values.
+    """
     text = read_text(path, "classes file")
-    rows = _structured_rows(path, text)
+    rows, has_title = _structured_rows(path, text), False
     if rows is None:
-        rows = text_rows(path, text)
+        rows = _rows_with_ranges(path, text)
+        has_title = _begins_with_title(rows, text)
     if rows and _is_total(rows[-1], rows[:-1]):
         rows.pop()
     _check(path, rows, most)
-    names = [row.name for row in rows]
-    if len(rows[0].numbers) == 3:
-        return ClassList(names, colours=[(r, g, b) for _, _, (r, g, b) in rows])
-    return ClassList(names, values=[row.numbers[0] for row in rows] if rows[0].numbers else None)
+    if not rows[0].numbers:
+        return ClassList([row.name for row in rows], may_have_title=has_title)
+    is_painted = len(rows[0].numbers) == 3
+    marks: dict[str, list[Any]] = {}
+    for row in rows:
+        marks.setdefault(row.name, []).append(row.numbers if is_painted else row.numbers[0])
+    first = [own[0] for own in marks.values()]
+    further = {mark: index for index, own in enumerate(marks.values()) for mark in own[1:]}
+    return ClassList(
+        [*marks], None if is_painted else first, first if is_painted else None, further
+    )
+
+
+def _rows_with_ranges(path: Path, text: str) -> list[Row]:
+    lines, rows = text.split("\n"), []
+    for row in text_rows(path, _RANGE.sub(r"\1", text)):
+        if not (match := _RANGE.search(lines[row.line - 1].partition(" # ")[0])):
+            rows.append(row)
+        elif row.numbers == (int(match[1]),) and int(match[1]) <= int(match[2]) < 2**16:
+            rows += [row._replace(numbers=(value,)) for value in _values_in(match[0])]
+        else:
+            refuse(path, row.line, f"{match[0]} is no rising range of mask values below 65536")
+    return rows
+
+
+def _values_in(entry: Any) -> Iterator[int]:
+    """Of a number, a range or a list of them."""
+    for item in entry if isinstance(entry, list) else [entry]:
+        first, last = match.groups() if (match := _RANGE.fullmatch(str(item))) else (item, item)
+        yield from range(int(first), min(int(last), max(int(first), 2**16)) + 1)
+
+
+def _begins_with_title(rows: Sequence[Row], text: str) -> bool:
+    """Whether the first line stands out from the names below it."""
+    if len(rows) < 3 or text.split("\n")[: rows[0].line - 1] != [""] * (rows[0].line - 1):
+        return False
+    first, *others = (row.name for row in rows)
+    if spelling_key(first) in ("background", "bg"):
+        return False
+    return bool(
+        _TITLE.search(first)
+        or spelling_key(others[0]) in ("background", "bg")
+        or rows[1].line - rows[0].line > rows[2].line - rows[1].line
+        or (first[:1].isupper() and not any(name[:1].isupper() for name in others))
+        or len(first.split()) > max(2, *(len(name.split()) for name in others))
+    )
 
 
 def is_coco(path: Path) -> bool:
@@ -66,7 +140,13 @@ def _structured_rows(path: Path, text: str) -> list[Row] | None:
             rows = [Row(line, name, ()) for line, name in enumerate(content, 1)]
         else:
             by_value = all(str(key).isdecimal() for key in content)
-            pairs = sorted((int(k), v) if by_value else (int(v), k) for k, v in content.items())
+            entries = [(k, v) if by_value else (v, k) for k, v in content.items()]
+            if all(isinstance(entry, list) and len(entry) == 3 for entry, _ in entries):
+                raise UserError(
+                    f"Each class in {path} has three numbers, which could be a colour or three "
+                    f"values. Instead, {USE_A_TABLE}."
+                )
+            pairs = sorted((value, name) for entry, name in entries for value in _values_in(entry))
             rows = [Row(line, name, (value,)) for line, (value, name) in enumerate(pairs, 1)]
         return [row._replace(name=row.name.strip()) for row in rows if row.name != NO_CLASS]
     except (AttributeError, TypeError, ValueError, yaml.YAMLError) as error:
@@ -83,9 +163,10 @@ def _is_total(last: Row, others: Sequence[Row]) -> bool:
 
 
 def _check(path: Path, rows: list[Row], most: int) -> None:
-    if not 2 <= len(rows) <= most:
+    count = len({row.name for row in rows}) if rows and rows[0].numbers else len(rows)
+    if not 2 <= count <= most:
         raise UserError(
-            f"{path} lists {len(rows)} class{'es' * (len(rows) != 1)}. List 2 to {most}, one a "
+            f"{path} lists {count} class{'es' * (count != 1)}. List 2 to {most}, one a "
             "line, the background included."
         )
     for line, name, numbers in rows:
@@ -95,7 +176,7 @@ def _check(path: Path, rows: list[Row], most: int) -> None:
         if not all(0 <= number <= limit for number in numbers):
             refuse(path, line, f"{some(numbers)} is outside 0 to {limit}")
     for kind, counts in (
-        ("name", Counter(row.name for row in rows)),
+        ("name", Counter(row.name for row in rows if not row.numbers)),
         ("value", Counter(" ".join(map(str, row.numbers)) for row in rows if row.numbers)),
     ):
         if repeated := [item for item, count in counts.items() if count > 1]:

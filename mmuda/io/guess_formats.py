@@ -16,7 +16,7 @@ from pycocotools import mask as run_lengths
 
 from mmuda.files import write_json
 from mmuda.io import cvat
-from mmuda.io.drawn import background_id
+from mmuda.io.drawn import background_id, named_background
 from mmuda.io.images import write_png
 from mmuda.io.labelme import PARTIAL
 from mmuda.io.outlines import outlines
@@ -75,7 +75,9 @@ def _labelme(guesses: Guesses) -> Path:
     """Beside the images, which is where LabelMe looks and saves."""
     for name, mask in guesses.masks.items():
         shapes = [
-            dict(label=guesses.classes[i], points=points.tolist(), shape_type="polygon", flags={})
+            dict(
+                label=guesses.classes[i], points=_unrepeated(points), shape_type="polygon", flags={}
+            )
             for i, points in guesses.polygons(mask)
         ]
         content: dict[str, Any] = dict(version="5.0.1", flags={PARTIAL: False}, shapes=shapes)
@@ -85,20 +87,28 @@ def _labelme(guesses: Guesses) -> Path:
     return guesses.folder / IMAGES
 
 
+def _unrepeated(points: np.ndarray) -> list[list[float]]:
+    """LabelMe before 6.2 drops the repeats of the first point, so that moves within its pixel."""
+    return [(points[0] + 0.25).tolist(), *points[1:].tolist()]
+
+
 def _coco(guesses: Guesses) -> Path:
     """With run lengths, since COCO's polygons can have no holes."""
     images, annotations = [], list[dict[str, Any]]()
+    ids = {index: number for number, index in enumerate(guesses.drawn, 1)}  # 0 means no label
     for number, (name, mask) in enumerate(guesses.masks.items(), 1):
         height, width = mask.shape
         images.append(dict(id=number, file_name=name.as_posix(), height=height, width=width))
         for index in guesses.drawn:
             for code in part_codes(mask == index) if (mask == index).any() else ():
                 annotations.append(
-                    dict(id=len(annotations) + 1, image_id=number, category_id=index, iscrowd=1)
+                    dict(
+                        id=len(annotations) + 1, image_id=number, category_id=ids[index], iscrowd=1
+                    )
                     | dict(area=int(run_lengths.area(code)), bbox=run_lengths.toBbox(code).tolist())
                     | dict(segmentation=code | {"counts": code["counts"].decode()})
                 )
-    categories = [dict(id=index, name=name) for index, name in guesses.drawn.items()]
+    categories = [dict(id=ids[index], name=name) for index, name in guesses.drawn.items()]
     path = guesses.folder / "annotations.json"
     write_json(path, dict(images=images, annotations=annotations, categories=categories))
     return path
@@ -120,9 +130,13 @@ def _yolo(guesses: Guesses) -> Path:
 def _cvat(guesses: Guesses) -> Path:
     """A folder, and the same as the ZIP file that CVAT imports. Black is its background."""
     folder, colours = guesses.folder / "cvat", np.array(palette_for(guesses.classes), np.uint8)
-    colours[guesses.background] = 0
-    names = {guesses.background: "background", **guesses.drawn}
-    lines = (f"{name}:{','.join(map(str, colours[index]))}::\n" for index, name in names.items())
+    if (background := named_background(guesses.classes)) is not None:
+        colours[background] = 0
+    lines = ["background:0,0,0::\n"] + [
+        f"{name}:{','.join(map(str, colours[index]))}::\n"
+        for index, name in enumerate(guesses.classes)
+        if index != background
+    ]
     _write_text(folder / cvat.LABEL_MAP, "".join(lines))
     stems = (f"{name.with_suffix('').as_posix()}\n" for name in guesses.masks)
     _write_text(folder / "ImageSets" / "Segmentation" / "default.txt", "".join(stems))
@@ -157,7 +171,7 @@ def _label_studio(guesses: Guesses) -> Path:
 
 
 def _brush(mask: np.ndarray) -> list[int]:
-    """The code that `reading.label_studio` describes, with 8-bit values and only repeats."""
+    """The code that `io.label_studio` describes, with 8-bit values and only repeats."""
     flat, widths = mask.ravel(), (3, 4, 8, 16)
     bits = [f"{4 * flat.size:032b}{7:05b}", *(f"{width - 1:04b}" for width in widths)]
     edges = [0, *(np.flatnonzero(flat[1:] != flat[:-1]) + 1).tolist(), flat.size]

@@ -22,11 +22,11 @@ _READ_WHOLE = 2**25  # pixels
 def parts_of(raster: Raster, page: int) -> Iterator[np.ndarray]:
     """A page, or evenly spaced strips of a scene that is too large to read quickly."""
     if not raster.reads_windows or math.prod(raster.size) <= _READ_WHOLE:
-        yield raster.read(page)
+        yield raster.read_with_gaps(page)
         return
     rows = min(_STRIP_ROWS, raster.height)
     for top in np.linspace(0, raster.height - rows, _STRIPS).astype(int).tolist():
-        yield raster.read(page, (top, 0, rows, raster.width))
+        yield raster.read_with_gaps(page, (top, 0, rows, raster.width))
 
 
 def sample_pixels(parts: Sequence[np.ndarray], pages: int) -> np.ndarray:
@@ -51,7 +51,8 @@ def with_limits(
     columns = []
     for raster, stored in samples:
         pixels = scaling.selected(stored, raster)[..., : len(scaling.bands)]
-        columns.append(np.where(scaling.invalid(pixels, raster), np.nan, pixels.astype(float)))
+        invalid = scaling.invalid(stored, raster)[..., : len(scaling.bands)]
+        columns.append(np.where(invalid, np.nan, pixels.astype(float)))
     low, high, fills = [], [], set[float]()
     for band, values in zip(scaling.bands, np.concatenate(columns)[:, 0].T, strict=True):
         values = values[~np.isnan(values)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,24 +11,29 @@ import numpy as np
 
 from mmuda.files import IMAGE_ENDINGS, list_files, list_images, read_text
 from mmuda.io import cvat, label_studio
+from mmuda.io.arrays import ARRAY_ENDINGS
+from mmuda.io.class_folders import LayeredMask, class_folders
 from mmuda.io.classes_file import ClassList, is_coco, read_classes
 from mmuda.io.coco import CocoFile, with_background
 from mmuda.io.coco_shapes import CocoMask
-from mmuda.io.drawn import MaskReader
+from mmuda.io.drawn import MaskReader, background_id
 from mmuda.io.labelme import labelled_image, labelme_reader
-from mmuda.io.masks import IGNORE, MaskFormat, read_values
+from mmuda.io.mask_meanings import format_of
+from mmuda.io.masks import MaskFormat
 from mmuda.io.pairing import MASK_ENDINGS, Pairing, is_named_as_mask, masks_among, pair_up
 from mmuda.io.pictures import open_upright
+from mmuda.io.placement import displacement, doubtful_turn, missing_turn
 from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
+from mmuda.io.run_length_tables import TABLE_ENDINGS, masks_in_table
+from mmuda.io.unread import note_on_unread
 from mmuda.io.yolo import YoloMask, names_in, yolo_numbers
-from mmuda.utils.errors import UserError
+from mmuda.utils.errors import UserError, some
 
 SizeOf = Callable[[Path], tuple[int, int]]
 
 _YAML = (".yaml", ".yml")
 _JPEG = (".jpg", ".jpeg")
-_ZERO_AND_255 = MaskFormat({0: 0, IGNORE: 1})
 
 
 class Mask(NamedTuple):
@@ -55,6 +61,7 @@ class MaskSet:
     spare: list[Path]  # masks of no image
     conflicts: list[str]
     notes: list[str] = field(default_factory=list)  # what `check` warns of
+    doubts: list[str] = field(default_factory=list)  # what may be misread, and stops a new run
 
     @classmethod
     def of(cls, folder: Path, pairing: Pairing, reader: Callable[[Path], MaskReader]) -> Self:
@@ -72,18 +79,23 @@ def cure_for_unmasked(place: Path, found: MaskSet) -> str:
         )
     if any(isinstance(mask.format, YoloMask) for mask in found.masks.values()):
         return "If it shows only background, add an empty .txt file."
+    if place.is_dir() and (unread := note_on_unread(place)):
+        return unread
     cure = "Add one of the same relative path and name, or remove the image."
     if found.spare and place.is_dir():
         cure += f" For names such as {found.spare[0].name}, give --mask-pattern."
     return cure
 
 
-def class_list(classes: Path | None, masks: Path, ignore: Sequence[int] = ()) -> ClassList:
+def class_list(
+    classes: Path | None, masks: Path, ignore: Sequence[int] = (), reserves_ignore: bool = True
+) -> ClassList:
     """A COCO file can stand in for the classes file. YOLO's `data.yaml` lists no background."""
     if classes and not is_coco(classes):
         if classes.suffix.lower() in _YAML and masks.is_dir() and _holds_yolo_labels(masks):
             return ClassList(with_background(list(names_in(classes).values())))
-        return read_classes(classes)
+        listed = read_classes(classes)
+        return listed.without_ignore() if reserves_ignore else listed
     if label_studio.is_label_studio(classes or masks):
         raise UserError(f"{classes or masks} does not list its classes. Give --classes too.")
     return ClassList(CocoFile(classes or masks, None, ignore).classes)
@@ -92,7 +104,10 @@ def class_list(classes: Path | None, masks: Path, ignore: Sequence[int] = ()) ->
 def classes_of_run(file: Path, names: Sequence[str]) -> ClassList:
     """A run's classes, with the values or colours that the file they came from gives them."""
     is_yolo = file.suffix.lower() in _YAML and len(names_in(file)) == len(names) - 1
-    return ClassList(list(names)) if is_yolo or is_coco(file) else read_classes(file)
+    if is_yolo or is_coco(file):
+        return ClassList(list(names))
+    listed = read_classes(file)
+    return listed if len(listed.names) == len(names) else listed.without_ignore()
 
 
 def images_beside(
@@ -126,13 +141,18 @@ def find_masks(
     size_of: SizeOf | None = None,
     image_files: Iterable[Path] = (),
 ) -> MaskSet:
-    """`images` are relative to `folder`; `masks` is a folder, or a file of COCO or Label Studio.
+    """`images` are relative to `folder`; `masks` is a folder, or a file with all of them.
 
     Args:
         size_of: gives an image's height and width, if its file does not.
         image_files: where the images are, if not in `folder`.
     """
+    are_files = size_of is None
     size_of = size_of or (lambda image: open_raster(folder / image).size)
+    if masks.is_file() and masks.suffix.lower() in TABLE_ENDINGS:
+        coded, spare = masks_in_table(masks, images, classes, ignore, size_of)
+        paired = {image: Mask(masks, coded[image]) for image in images if image in coded}
+        return MaskSet(paired, [image for image in images if image not in coded], spare, [])
     if masks.is_file():
         return _in_file(folder, images, masks, classes.names, ignore, size_of)
     if export := _cvat_export(masks, classes):
@@ -144,25 +164,71 @@ def find_masks(
     taken = {folder / image for image in images} | {*image_files, *drawn_on.values()}
     files = [file for file in list_files(masks, MASK_ENDINGS) if masks / file not in taken]
     pairing = pair_up(images, files, pattern)
+    if not pairing.masks and (arrays := list_files(masks, ARRAY_ENDINGS)):
+        pairing = pair_up(images, [*files, *arrays], pattern)
     drawn = pair_up(images, drawn_on)
     is_converted = any(image in pairing.masks for image in drawn.masks or images)
     if drawn_on and not is_converted:
         reader = labelme_reader([masks / file for file in drawn.masks.values()], classes.names)
         return MaskSet.of(masks, drawn, lambda _: reader)
     if not pairing.masks and (texts := _yolo_files(masks)):
-        numbers, background, notes = yolo_numbers(masks, classes.names)
+        numbers, background, doubts = yolo_numbers(masks, classes.names)
         found = MaskSet.of(
             masks, pair_up(images, texts), lambda i: YoloMask(numbers, background, size_of(i))
         )
-        return replace(found, notes=notes)
-    paths = {image: masks / file for image, file in pairing.masks.items()}
-    if threshold is None:
-        mask_format = with_binary_values(classes, paths.values(), ignore).mask_format(ignore)
-    elif len(classes.names) == 2:
-        mask_format = MaskFormat(dict.fromkeys(ignore, IGNORE), threshold=threshold)
-    else:
-        raise UserError(f"--mask-threshold is for two classes, and there are {len(classes.names)}.")
-    return MaskSet.of(masks, pairing, lambda _: mask_format)
+        return replace(found, doubts=doubts)
+    if not pairing.masks and files and (folders := class_folders(masks, classes.names)):
+        return _by_class(images, folders, classes.names, pattern, threshold)
+    paths = [masks / file for file in pairing.masks.values()]
+    mask_format, doubts = format_of(paths, classes, ignore, threshold)
+    found = replace(MaskSet.of(masks, pairing, lambda _: mask_format), doubts=doubts)
+    return _placed(folder, found, mask_format) if are_files else found
+
+
+def _placed(folder: Path, found: MaskSet, form: MaskFormat) -> MaskSet:
+    """With each mask turned as its image is, and a doubt if some may lie elsewhere."""
+    masks, doubts = dict(found.masks), list[str]()
+    for image, mask in found.masks.items():
+        with suppress(UserError):  # It is reported where it is read.
+            pair = open_raster(folder / image), open_raster(mask.path, "mask")
+            doubts += filter(None, [doubtful_turn(*pair), displacement(*pair)])
+            if (turn := missing_turn(*pair)) != 1:
+                masks[image] = Mask(mask.path, replace(form, turn=turn))
+    return replace(found, masks=masks, doubts=found.doubts + doubts)
+
+
+def _by_class(
+    images: Sequence[Path],
+    folders: Mapping[Path, int | None],
+    classes: Sequence[str],
+    pattern: str | None,
+    threshold: float | None,
+) -> MaskSet:
+    """An image needs a file in one folder at least."""
+    layers: dict[Path, list[tuple[int, Path, int]]] = {image: [] for image in images}
+    spare, conflicts = list[Path](), list[str]()
+    for folder, index in folders.items():
+        pairing = pair_up(images, list_files(folder, MASK_ENDINGS), pattern)
+        if index is None and pairing.masks:
+            raise UserError(
+                f"The folder {folder} has masks, and is none of the classes {some(classes, 12)}. "
+                "Add it to the classes file, rename it, or move it away."
+            )
+        for image, file in pairing.masks.items():
+            assert index is not None
+            layers[image].append((index, folder / file, (folder / file).stat().st_mtime_ns))
+        spare += [folder.name / file for file in pairing.spare]
+        conflicts += pairing.conflicts
+    form = MaskFormat({}, threshold=threshold or 0, transparent=0)
+    background = background_id(classes, [folder.name for folder in folders])
+    masks = {
+        i: Mask(own[0][1], LayeredMask(own, form, background)) for i, own in layers.items() if own
+    }
+    note = (
+        f"{next(iter(folders)).parent} has a folder for each class. Where their shapes overlap, "
+        "the smaller is on top."
+    )
+    return MaskSet(masks, [i for i in images if i not in masks], spare, conflicts, [note])
 
 
 def undrawn_among(masks: Mapping[Path, Mask], place: Path) -> list[Path]:
@@ -225,46 +291,3 @@ def _in_file(
         (found, spare), notes = coco.masks_of(images, folder), coco.notes
     paired = {image: Mask(file, found[image]) for image in images if image in found}
     return MaskSet(paired, [image for image in images if image not in found], spare, [], notes)
-
-
-def with_binary_values(
-    classes: ClassList, masks: Iterable[Path], ignore: Sequence[int]
-) -> ClassList:
-    """Where 255 is the masks' only foreground, it is the second class and not "ignore"."""
-    if classes.values or classes.colours or IGNORE in ignore:
-        return classes
-    with_255 = with_ids = None
-    for path in masks:
-        try:
-            raster = open_raster(path, "mask")
-            pages = (read_values(path, page, _ZERO_AND_255) for page in range(raster.pages))
-            values = {value for page in pages for value in _distinct(page)} - {raster.nodata}
-        except UserError:
-            continue  # it is reported where it is read
-        has_255, has_ids = IGNORE in values, bool(values - {0, IGNORE, *ignore})
-        if has_ids and len(classes.names) > 2:
-            return classes
-        has_ids = 1 in values
-        if has_ids and has_255:
-            return classes
-        with_255, with_ids = path if has_255 else with_255, path if has_ids else with_ids
-    if not with_255:
-        return classes
-    cure = "Write each class's value after its name, or pass --ignore 255."
-    if len(classes.names) > 2:
-        raise UserError(
-            f"Masks such as {with_255} hold only 0 and 255, but there are {len(classes.names)} "
-            f"classes. {cure}"
-        )
-    if with_ids:
-        raise UserError(
-            f"{with_255} holds 0 and 255, and {with_ids} 0 and 1. Save all masks alike; if 255 "
-            "means unlabelled, pass --ignore 255."
-        )
-    return replace(classes, values=[0, IGNORE])
-
-
-def _distinct(mask: np.ndarray) -> list[float]:
-    """Only the first pixel of each run is sorted, which is far quicker."""
-    flat = mask.ravel()
-    return np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist()

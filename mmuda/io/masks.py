@@ -6,13 +6,12 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from mmuda.files import StrPath
-from mmuda.io.pictures import decode_unchanged, open_upright
-from mmuda.io.raster import explaining_unreadable, require_size
+from mmuda.io.mask_pixels import MaskPixels, read_pixels
+from mmuda.io.pictures import decode_unchanged
+from mmuda.io.raster import upright
 from mmuda.io.rasters import open_raster
-from mmuda.io.tiffs import Tiff
 from mmuda.utils.errors import UserError, some
 
 IGNORE = 255
@@ -33,6 +32,9 @@ class MaskFormat:
         ignore_others: values that are not listed are ignored, instead of being an error.
         red_16_bit: the value is the red channel of a 16-bit PNG, as in SYNTHIA.
         threshold: values above it are class 1 and the others class 0, unless they are ignored.
+        transparent: class id, or IGNORE, of transparent pixels. By default their values count.
+        cut_out: opaque pixels are class 1 and transparent ones class 0, whatever their values.
+        turn: an EXIF orientation that the mask lacks.
     """
 
     values: Mapping[int, int]
@@ -40,20 +42,73 @@ class MaskFormat:
     ignore_others: bool = False
     red_16_bit: bool = False
     threshold: float | None = None
+    transparent: int | None = None
+    cut_out: bool = False
+    turn: int = 1
 
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
         """H×W uint8 class ids, with IGNORE where there is no label."""
+        if self.red_16_bit:
+            pixels = MaskPixels(_red_16_bit(path)[..., None])
+        else:
+            pixels = read_pixels(path, page, allow_jpeg=bool(self.threshold))
+            if pixels.palette is not None:
+                self._refuse_doubtful_greys(path, pixels)
+        ids = self.ids(path, self.as_meant(pixels))
+        return np.ascontiguousarray(upright(ids, self.turn))
+
+    def as_meant(self, pixels: MaskPixels) -> MaskPixels:
+        """As they are shown, if the classes are told apart by that and not by what is stored."""
+        is_white = pixels.is_bilevel and (self.threshold or 0) >= 1
+        return pixels.shown() if self.colours or is_white or self._means_greys(pixels) else pixels
+
+    def ids(self, path: StrPath, pixels: MaskPixels) -> np.ndarray:
+        """`pixels` are those that `as_meant` gives."""
+        if self.cut_out and pixels.alpha is not None:
+            return (pixels.alpha > pixels.alpha.max() / 2).astype(np.uint8)
+        raw = _packed(pixels.channels) if self.colours else self.numbers(path, pixels)
         if self.colours:
-            return _colours_to_ids(path, _open(path, page)[0], self.colours)
-        raw = _red_16_bit(path) if self.red_16_bit else read_values(path, page, self)
-        ids = self._looked_up(raw) if self.threshold is None else self._cut(path, raw)
+            codes, where = np.unique(raw, return_inverse=True)
+            found = [self.colours.get(_colour(code), _UNKNOWN) for code in codes.tolist()]
+            ids = np.array(found, np.int16)[where].reshape(raw.shape)
+        else:
+            ids = self._looked_up(raw) if self.threshold is None else self._cut(path, raw)
         if raw.dtype.kind == "f":
             ids[np.isnan(raw)] = IGNORE
-        if (nodata := open_raster(path, "mask").nodata) is not None and nodata not in self.values:
-            ids[raw == nodata] = IGNORE
+        if pixels.nodata is not None and pixels.nodata not in self.values:
+            is_empty = (pixels.channels == pixels.nodata).all(2)
+            is_claimed = self.colours or (self.threshold is not None and pixels.nodata == 0)
+            ids[is_empty & (ids == _UNKNOWN) if is_claimed else is_empty] = IGNORE
+        if pixels.alpha is not None and self.transparent is not None:
+            ids[pixels.alpha == 0] = self.transparent
+        if pixels.gaps is not None:
+            ids[pixels.gaps] = IGNORE
         if ids.min() == _UNKNOWN:
             raise self._unknown_values(path, np.unique(raw[ids == _UNKNOWN]))
         return ids.astype(np.uint8)
+
+    def numbers(self, path: StrPath, pixels: MaskPixels) -> np.ndarray:
+        """H×W grey levels or palette indices."""
+        channels, alpha = pixels.channels, pixels.alpha
+        is_flat = alpha is not None and alpha.any() and (channels == channels[0, 0]).all()
+        if is_flat and self.transparent is None:
+            raise UserError(f"{path} has its shapes in transparency alone. Save that as grey.")
+        if pixels.is_grey or self.is_in_red(pixels):
+            return channels[..., 0]
+        if self.threshold == 0:
+            return channels.max(2)
+        raise UserError(
+            f"{path} is a colour image, where a mask of numbers is expected. Use the original "
+            "label files; for masks of your own, list `name R G B` in the classes file. If each "
+            "object has a colour of its own on black, pass --mask-threshold 0."
+            + " Its transparency can mark the shapes of one class only."
+            * (alpha is not None)
+        )
+
+    def is_in_red(self, pixels: MaskPixels) -> bool:
+        """Simulators write the numbers in the red channel, and leave the others at 0."""
+        channels = pixels.channels
+        return channels.shape[2] == 3 and not (self.ignore_others or channels[..., 1:].any())
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -83,6 +138,12 @@ class MaskFormat:
         return np.where(ignored, np.int16(IGNORE), raw > self.threshold)
 
     def _unknown_values(self, path: StrPath, unknown: np.ndarray) -> UserError:
+        if self.colours:
+            return UserError(
+                f"{path} has the colour {some(map(_colour, unknown.tolist()))}, which no class "
+                "has. Add it to the classes file; if edges are blended, export the masks without "
+                "smoothing."
+            )
         cure = "Give it a class in the classes file, or pass it to --ignore."
         if len(unknown) >= _MANY_LEVELS or (unknown % 1).any():
             cure = (
@@ -90,70 +151,47 @@ class MaskFormat:
                 f"--mask-threshold {0.5 if unknown.max() <= 1 else 127}. If each object has a "
                 "number of its own, pass --mask-threshold 0."
             )
+        if len(unknown) > 1 and not (unknown % 1).any():
+            cure += " A class may also have a range of values, as in `car 1000..1999`."
         return UserError(
             f"{path} has the value {some(f'{value:g}' for value in unknown)}, which is neither a "
             f"class nor ignored. Known values: {some(sorted(self.values), 25)}. {cure}"
         )
 
-    def means_its_greys(self, path: StrPath, image: Image.Image) -> bool:
+    def _means_greys(self, pixels: MaskPixels) -> bool:
         """PNG optimisers turn a grey mask into a palette of its greys, with new indices."""
-        indices = np.flatnonzero(image.histogram())
-        palette = np.resize(image.getpalette() or [0], (256, 3))[indices]
-        if self.ignore_others or np.ptp(palette, axis=1).any():
+        if (greys := self._greys(pixels)) is None:
             return False
         if self.threshold is not None:
             return True
-        by_index, by_grey = self._table[indices], self._table[palette[:, 0]]
-        if _UNKNOWN in by_grey or len({*by_grey}) < len(indices):
-            return False
-        if _UNKNOWN in by_index:
-            return True
+        return self._are_classes(greys) and _UNKNOWN in self._table[pixels.indices]
+
+    def _refuse_doubtful_greys(self, path: StrPath, pixels: MaskPixels) -> None:
+        greys = self._greys(pixels)
+        if greys is None or self._means_greys(pixels) or not self._are_classes(greys):
+            return
+        by_index, by_grey = self._table[pixels.indices], self._table[greys]
         if (by_grey != by_index)[by_grey != IGNORE].any():
             raise UserError(
-                f"{path} has the palette indices {some(indices)} for the greys "
-                f"{some(palette[:, 0])}, and either could be the classes. Save it as a grey PNG."
+                f"{path} has the palette indices {some(pixels.indices)} for the greys "
+                f"{some(greys)}, and either could be the classes. Save it as a grey PNG."
             )
-        return False
+
+    def _greys(self, pixels: MaskPixels) -> np.ndarray | None:
+        """Those of the indices that are used, unless one of them has a colour."""
+        if pixels.palette is None or self.ignore_others or self.colours:
+            return None
+        used = pixels.palette[pixels.indices, :3]
+        return None if np.ptp(used, axis=1).any() else used[:, 0]
+
+    def _are_classes(self, greys: np.ndarray) -> bool:
+        ids = self._table[greys]
+        return _UNKNOWN not in ids and len({*ids}) == len(greys)
 
 
-def read_values(path: StrPath, page: int = 0, form: MaskFormat | None = None) -> np.ndarray:
+def read_values(path: StrPath, page: int = 0) -> np.ndarray:
     """The numbers stored in a mask: grey levels or palette indices, never palette colours."""
-    raster = open_raster(path, "mask")
-    if page >= raster.pages:
-        raise UserError(f"{path} has no page {page + 1}. Give a stack a mask for each page.")
-    if isinstance(raster, Tiff) and not (raster.is_painted and raster.pages == 1):
-        require_size(path, raster.width, raster.height)
-        with explaining_unreadable(path, "mask"):
-            channels = raster.stored(page)
-    else:
-        image, is_deep = _open(path, page, form is not None and form.threshold is not None)
-        if image.mode == "P" and form and form.means_its_greys(path, image):
-            image = image.convert("L")
-        channels = raster.read(page) if is_deep else np.atleast_3d(np.asarray(image))
-    if raster.has_alpha and channels.shape[2] > 1:
-        channels = _without_alpha(path, channels)
-    if channels.shape[2] > 1 and (channels != channels[..., :1]).any():
-        raise UserError(
-            f"{path} is a colour image, where a mask of numbers is expected. Use the original "
-            "label files; for masks of your own, list `name R G B` in the classes file."
-        )
-    return channels[..., 0].astype(np.uint8) if channels.dtype == bool else channels[..., 0]
-
-
-def _open(path: StrPath, page: int, allow_jpeg: bool = False) -> tuple[Image.Image, bool]:
-    image, is_deep = open_upright(path, "mask", page)
-    if image.format in ("JPEG", "MPO") and not allow_jpeg:
-        raise UserError(
-            f"The mask {path} is a JPEG, which alters values. Export masks again as PNG or, for "
-            "two classes, pass --mask-threshold 127."
-        )
-    return image, is_deep
-
-
-def _without_alpha(path: StrPath, channels: np.ndarray) -> np.ndarray:
-    if np.ptp(channels[..., -1]) and not np.ptp(channels[..., :-1], axis=(0, 1)).any():
-        raise UserError(f"{path} has its shapes in transparency alone. Save that as grey.")
-    return channels[..., :-1]
+    return MaskFormat({}, ignore_others=True).numbers(path, read_pixels(path, page))
 
 
 def _red_16_bit(path: StrPath) -> np.ndarray:
@@ -164,14 +202,12 @@ def _red_16_bit(path: StrPath) -> np.ndarray:
     return pixels[..., 2]  # OpenCV's order is BGR
 
 
-def _colours_to_ids(path: StrPath, image: Image.Image, colours: Mapping[Colour, int]) -> np.ndarray:
-    rgb = _without_alpha(path, np.asarray(image.convert("RGBA"), np.int32))
-    packed = rgb @ np.array([2**16, 2**8, 1], np.int32)
-    codes, where = np.unique(packed, return_inverse=True)
-    found = [(code >> 16, code >> 8 & 255, code & 255) for code in codes.tolist()]
-    if unknown := [colour for colour in found if colour not in colours]:
-        raise UserError(
-            f"{path} has the colour {some(unknown)}, which no class has. Add it to the classes "
-            "file; if edges are blended, export the masks without smoothing."
-        )
-    return np.array([colours[colour] for colour in found], np.uint8)[where].reshape(packed.shape)
+def _packed(channels: np.ndarray) -> np.ndarray:
+    """One number for each pixel's colour."""
+    rgb = np.broadcast_to(channels[..., :3], (*channels.shape[:2], 3))
+    rgb = rgb >> 8 if rgb.dtype == np.uint16 and rgb.max() > 255 else rgb
+    return rgb.astype(np.int32) @ np.array([2**16, 2**8, 1], np.int32)
+
+
+def _colour(code: int) -> Colour:
+    return code >> 16, code >> 8 & 255, code & 255

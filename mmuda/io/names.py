@@ -17,6 +17,12 @@ def label_key(name: str) -> str:
     return spelling_key(name) if re.search(r"[^\W\d_]{3}", name) else _joined(name)
 
 
+def words_of(name: str) -> tuple[str, ...]:
+    """The same for `Desk lamp`, `desk_lamp` and `DeskLamp`, but not for `desklamp`."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", name))
+    return tuple(re.findall(r"\d+|[^\W\d_]+", name.casefold()))
+
+
 def foreground(classes: Sequence[str]) -> list[int]:
     """The ids of all classes but the one named background, or else of all but the first."""
     named = [i for i, name in enumerate(classes) if spelling_key(name) in ("background", "bg")]

@@ -32,7 +32,7 @@ class Pairing:
 def is_named_as_mask(file: Path, pattern: str | None = None) -> bool:
     if pattern:
         return _id_in(file, pattern) is not None
-    return bool(re.search(f"[ ._-](?:{_OF_MASKS})$", file.stem, re.IGNORECASE))
+    return bool(re.search(rf"[ ._-](?:{_OF_MASKS})(?:\.ome)?$", file.stem, re.IGNORECASE))
 
 
 def masks_among(files: Sequence[Path], pattern: str | None = None) -> set[Path]:
@@ -84,7 +84,8 @@ def _stem(file: Path) -> str:
 
 
 def _bare_stem(file: Path) -> str:
-    suffixes = rf"(?:\.(?:{_EXTENSIONS}))?(?:[ ._-](?:{_OF_MASKS}|{_OF_IMAGES}))?$"
+    ome = r"(?:\.ome)?"  # `.ome.tif` is one extension.
+    suffixes = rf"{ome}(?:\.(?:{_EXTENSIONS}))?(?:[ ._-](?:{_OF_MASKS}|{_OF_IMAGES}))?{ome}$"
     return re.sub(suffixes, "", _stem(file).casefold(), count=1)
 
 

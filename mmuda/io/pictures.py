@@ -41,6 +41,9 @@ class Picture(Raster):
         with _opened(path) as image:
             self._is_deep, mode = _is_deep(image), image.mode
             self.loss = _loss(image)
+            self.has_transparency = image.has_transparency_data
+            if mode == "P" and image.palette:
+                self.palette_bytes = bytes(image.palette.palette)
             if image.format in ("GIF", "WEBP"):  # A JPEG's further pictures are previews.
                 self.pages = getattr(image, "n_frames", 1)
             # Pillow would decode a whole PNG to look for a tag at its end.
@@ -98,7 +101,7 @@ def _loss(image: Image.Image) -> float:
     """JPEG rounds eight times a block's mean to the first step of its first table."""
     if tables := getattr(image, "quantization", None):
         return float(tables[min(tables)][0] / 16)
-    return USUAL_LOSS if image.format == "WEBP" else 0
+    return USUAL_LOSS if image.format in ("WEBP", "AVIF", "JPEG2000") else 0
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -22,6 +22,12 @@ class Raster:
     Attributes:
         bands: the number of bands, an alpha band included. That is always the last.
         nodata: the value that the file declares for pixels with no data.
+        has_gaps: whether the file has a mask of its own that marks pixels with no data.
+        alpha_marks_gaps: whether the last band is 0 where there is no data, as in a GeoTIFF.
+        has_transparency: whether it has an alpha band, or names colours as transparent.
+        palette_bytes: its palette as it is stored, if it has one.
+        colour_order: its red, green and blue bands, counted from 1, if it declares them.
+        pixel_size: the side of a pixel in metres, if the file gives it.
         loss: how many grey levels compression may have moved the mean of 8 × 8 pixels by.
         turn: the EXIF orientation, where 1 is upright.
         reads_windows: whether a window can be read without decoding the whole page.
@@ -34,6 +40,10 @@ class Raster:
     pages = 1
     has_alpha = False
     nodata: float | None = None
+    has_gaps = alpha_marks_gaps = has_transparency = False
+    palette_bytes = b""
+    colour_order: tuple[int, ...] = ()
+    pixel_size: float | None = None
     loss = 0.0
     turn = 1
     reads_windows = False
@@ -53,8 +63,19 @@ class Raster:
             require_size(self.path, self.width, self.height)
             return cut(np.atleast_3d(self._page(page)), window)
 
+    def read_with_gaps(self, page: int = 0, window: Window | None = None) -> np.ndarray:
+        """As `read`. If the file has gaps, one more band follows, which is 1 in them."""
+        stored = self.read(page, window)
+        with explaining_unreadable(self.path, self.kind):
+            gaps = self.gaps(window)
+        return stored if gaps is None else np.dstack([stored, gaps.astype(stored.dtype)])
+
+    def gaps(self, window: Window | None = None) -> np.ndarray | None:
+        """H×W, True where the file's own mask says that there is no data."""
+        return None
+
     def all_pages(self) -> Iterator[np.ndarray]:
-        return map(self.read, range(self.pages))
+        return map(self.read_with_gaps, range(self.pages))
 
     def _page(self, page: int) -> np.ndarray:
         raise NotImplementedError

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mmuda.files import VIDEO_ENDINGS, StrPath
+from mmuda.io.arrays import ARRAY_ENDINGS, Array
 from mmuda.io.pictures import Picture
 from mmuda.io.raster import MAX_BANDS, Raster, explaining_unreadable
 from mmuda.io.tiffs import Tiff, is_tiff
@@ -27,6 +28,8 @@ def open_raster(path: StrPath, kind: str = "image") -> Raster:
 def _opened(path: str, kind: str, version: tuple[int, ...]) -> Raster:
     if path.lower().endswith(VIDEO_ENDINGS):
         return Video(Path(path), kind)
+    if path.lower().endswith(ARRAY_ENDINGS):
+        return Array(Path(path), kind)
     raster = (Tiff if is_tiff(path) else Picture)(Path(path), kind)
     if raster.bands > MAX_BANDS:
         raise UserError(

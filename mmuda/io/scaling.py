@@ -65,7 +65,7 @@ class Scaling:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = (pixels - low.astype("f4")).astype("f4", copy=False)
                 values *= (1 / (high - low)).astype("f4")
-            values[self.invalid(pixels, raster)] = 0
+            values[self.invalid(stored, raster)] = 0
             pixels = _compressed(values)
             pixels *= 255
         elif (missing := self.missing(stored, raster)) is not None:
@@ -89,23 +89,37 @@ class Scaling:
             f"images of its domain have {self.stored_bands}. Save all with the same bands."
         )
 
-    def invalid(self, pixels: np.ndarray, raster: Raster) -> np.ndarray:
-        """For each of the selected values, whether it is no measurement."""
+    def invalid(self, stored: np.ndarray, raster: Raster) -> np.ndarray:
+        """For each of the selected values, whether it is no measurement.
+
+        `stored` may end in the band of gaps that `Raster.read_with_gaps` adds.
+        """
+        pixels = self.selected(stored, raster)
         nodata = raster.nodata if self.nodata is None else self.nodata
         with np.errstate(over="ignore"):
             invalid = np.zeros(pixels.shape, bool) if nodata is None else pixels == nodata
         if pixels.dtype.kind == "u":  # One band alone may well be as dark or as bright as it gets.
             invalid &= invalid.all(-1, keepdims=True)
+        if raster.has_gaps and stored.shape[2] > raster.bands:
+            invalid |= stored[..., -1:] != 0
+        if self._heeds_alpha(raster):
+            invalid |= stored[..., raster.bands - 1, None] == 0
         return invalid | ~np.isfinite(pixels) if pixels.dtype.kind == "f" else invalid
 
     def missing(self, stored: np.ndarray, raster: Raster) -> np.ndarray | None:
         """H×W, True where no band has data. None if the file cannot have such pixels."""
         if not self.allows_missing(raster):
             return None
-        return np.asarray(self.invalid(self.selected(stored, raster), raster).all(2))
+        return np.asarray(self.invalid(stored, raster).all(2))
 
     def allows_missing(self, raster: Raster) -> bool:
-        return raster.dtype.kind == "f" or (raster.nodata, self.nodata) != (None, None)
+        is_marked = raster.has_gaps or self._heeds_alpha(raster)
+        return is_marked or raster.dtype.kind == "f" or (raster.nodata, self.nodata) != (None, None)
+
+    def _heeds_alpha(self, raster: Raster) -> bool:
+        """Writers tag a fourth band as alpha unasked, so it may be data."""
+        is_data = raster.has_alpha and self.stored_bands == raster.bands
+        return raster.alpha_marks_gaps and not is_data
 
     def _limits_for(self, pixels: np.ndarray, raster: Raster) -> tuple[Any, Any] | None:
         """None for bytes that stay as they are."""

@@ -15,11 +15,13 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from mmuda.files import StrPath, as_text
 from mmuda.io.pictures import open_upright
+from mmuda.io.pixel_sizes import microscope_pixel_size
 from mmuda.io.raster import MAX_BANDS, ORIENTATION, USUAL_LOSS, Raster, Window, upright
 from mmuda.utils.errors import UserError
 
 _LOSSY = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.WEBP)
-_GDAL_NODATA = 42113
+_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
+_DEGREE = 111_320  # metres
 _GDAL_CACHE = 64 * 2**20  # bytes; by default GDAL keeps blocks in a twentieth of all memory
 
 
@@ -33,6 +35,9 @@ class Tiff(Raster):
 
     Attributes:
         is_painted: whether its values stand for colours through a palette, or are CMYK or the like.
+        is_negative: whether it is tagged so that 0 is shown as white.
+        stores_labels: whether, as a mask, it means its stored values and not what is shown.
+        palette: the RGBA colour of each index, if it has one.
     """
 
     def __init__(self, path: Path, kind: str) -> None:
@@ -59,8 +64,23 @@ class Tiff(Raster):
             is_alpha = {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}.__contains__
             self.has_alpha = self.bands in (2, 4) and any(map(is_alpha, first.extrasamples))
             if (nodata := first.tags.valueof(_GDAL_NODATA)) is not None:
-                self.nodata = float(nodata)
-            self.is_painted = _is_painted(first)
+                self.nodata = _unrounded(float(nodata), self.dtype)
+            # ImageJ gives all channels of a hyperstack the first one's palette.
+            self.is_painted = _is_painted(first) and dict(sizes).get("C", 1) == 1
+            self.is_negative = first.photometric == PHOTOMETRIC.MINISWHITE
+            self.palette = _palette(first) if self.is_painted else None
+            # These writers tag a mask as negative and still mean the values that they store.
+            is_stored = first.software.startswith("tifffile") or file.is_imagej or first.is_geotiff
+            self.stores_labels = (
+                not (self.is_painted and self.pages == 1)
+                or self.palette is not None
+                or (self.is_negative and is_stored)
+            )
+            self.pixel_size = microscope_pixel_size(file)
+            ends_in_alpha = any(map(is_alpha, first.extrasamples[-1:]))
+            has_own_mask = len(file.pages) > 1 or Path(f"{path}.msk").is_file()
+            is_from_gis = first.is_geotiff or _GDAL_METADATA in first.tags or has_own_mask
+            self.alpha_marks_gaps = first.is_geotiff and ends_in_alpha
             self.loss = USUAL_LOSS if first.compression in _LOSSY else 0
             is_one_page = math.prod(shape) == first.size and len(series) == 1
         if self.dtype.kind not in "uif":
@@ -69,6 +89,29 @@ class Tiff(Raster):
             self.bands, self.has_alpha = 3, False
         self._suits_gdal = is_one_page and as_text(str(path)) == str(path)
         self.reads_windows = self._suits_gdal and self.turn == 1 and not self.is_painted
+        self.has_transparency = self.has_alpha
+        self.palette_bytes = b"" if self.palette is None else self.palette.tobytes()
+        if is_from_gis and self._suits_gdal and self.turn == 1:
+            self._ask_gdal()
+
+    def _ask_gdal(self) -> None:
+        with _gdal() as rasterio, rasterio.open(self.path.absolute(), driver="GTiff") as file:
+            self.has_gaps = file.mask_flag_enums[0] == [rasterio.enums.MaskFlags.per_dataset]
+            colours = [colour.name for colour in file.colorinterp]
+            if {"red", "green", "blue"} <= {*colours}:
+                self.colour_order = tuple(colours.index(c) + 1 for c in ("red", "green", "blue"))
+            if file.crs and not file.transform.is_identity:
+                if file.crs.is_projected:
+                    self.pixel_size = file.res[1] * file.crs.linear_units_factor[1]
+                elif file.crs.is_geographic:
+                    self.pixel_size = file.res[1] * _DEGREE
+
+    def gaps(self, window: Window | None = None) -> np.ndarray | None:
+        if not self.has_gaps:
+            return None
+        top, left, height, width = window or (0, 0, *self.size)
+        with _gdal() as rasterio, rasterio.open(self.path.absolute(), driver="GTiff") as file:
+            return file.read_masks(1, window=((top, top + height), (left, left + width))) == 0
 
     @cached_property
     def georeference(self) -> dict[str, Any]:
@@ -140,6 +183,20 @@ def _gdal() -> Iterator[Any]:
 def _axes_meant(axes: str, shape: tuple[int, ...]) -> str:
     """Told nothing, tifffile saves a height × width × bands array as pages a few pixels wide."""
     return "YXS" if axes == "QYX" and shape[2] <= MAX_BANDS < min(shape[:2]) else axes
+
+
+def _unrounded(nodata: float, dtype: np.dtype) -> float:
+    """Programs write the extreme floats with too few digits to give them back."""
+    largest = float(np.finfo(dtype).max) if dtype.kind == "f" else math.inf
+    is_extreme = math.isclose(abs(nodata), largest, rel_tol=1e-5)
+    return math.copysign(largest, nodata) if is_extreme else nodata
+
+
+def _palette(page: Any) -> np.ndarray | None:
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None:
+        return None
+    colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+    return np.column_stack([colours, np.full(len(colours), 255)])
 
 
 def _is_painted(page: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -34,9 +35,19 @@ class Video(Raster):
 
     def _page(self, page: int) -> np.ndarray:
         with self._opened() as video:
-            if page:
+            if page and self._has_steady_rate:
                 video.set(cv2.CAP_PROP_POS_FRAMES, page)
+            else:
+                for _ in range(page):
+                    video.grab()
             return self._next(video, page)
+
+    @cached_property
+    def _has_steady_rate(self) -> bool:
+        """OpenCV seeks a frame by its time, and finds another one if the rate varies."""
+        with self._opened() as video:
+            times = (video.get(cv2.CAP_PROP_POS_MSEC) / 1000 for _ in iter(video.grab, False))
+            return all(abs(time * self.rate - page) < 0.5 for page, time in enumerate(times))
 
     def _next(self, video: cv2.VideoCapture, page: int) -> np.ndarray:
         found, frame = video.read()

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from mmuda.files import StrPath, read_text
-from mmuda.io.drawn import background_id, class_ids, explaining_format
+from mmuda.io.drawn import background_id, class_ids, explaining_format, named_background
 from mmuda.utils.errors import UserError, some
 
 _KIND = "YOLO label file"
@@ -50,16 +50,21 @@ class YoloMask:
 
 
 def yolo_numbers(folder: Path, classes: Sequence[str]) -> tuple[dict[int, int], int, list[str]]:
-    """The class of each of YOLO's numbers, the background's, and a note if they are guessed."""
+    """The class of each of YOLO's numbers, the background's, and a doubt if they are guessed."""
     if found := _names_near(folder):
         file, names = found
         ids = class_ids(names.values(), classes, file)
         return {n: ids[name] for n, name in names.items()}, background_id(classes, ids), []
     background = background_id(classes, ())
     numbers = dict(enumerate(index for index in range(len(classes)) if index != background))
-    meaning = some(f"{number} as {classes[index]}" for number, index in numbers.items())
-    note = f"No data.yaml names the classes of {folder}, so YOLO's numbers are read so: {meaning}."
-    return numbers, background, [note]
+    if len(classes) == 2 and named_background(classes) is not None:
+        return numbers, background, []
+    meaning = ", ".join(f"{number}: {classes[index]}" for number, index in numbers.items())
+    doubt = (
+        f"No data.yaml says which class each number in {folder} is. Put one beside that folder, "
+        f"with a line such as `names: {{{meaning}}}`."
+    )
+    return numbers, background, [doubt]
 
 
 def names_in(file: Path) -> dict[int, str]:

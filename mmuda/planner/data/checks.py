@@ -16,7 +16,12 @@ from mmuda.io.scaling import Scaling
 from mmuda.planner.data.contact_sheet import Predict, save_contact_sheet
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs, ReadingRules
-from mmuda.planner.data.inspection import inspect, wrong_folder
+from mmuda.planner.data.inspection import (
+    doubt_of_fourth_band,
+    doubt_of_title,
+    inspect,
+    wrong_folder,
+)
 from mmuda.planner.data.leaks import scored_and_trained
 from mmuda.planner.data.profile import PROFILE, DataProfile, DomainProfile
 from mmuda.planner.data.survey import Seen, survey
@@ -77,12 +82,26 @@ def check_datasets(
             scalings = _scalings(seen, rules, warnings)
         except UserError as error:
             problems.append(str(error))
+        for role, own in scalings.items():
+            for index, scaling in enumerate(own):
+                declared = {s.raster.nodata for s in seen[role][index] if s.raster}
+                if role != "target" and scaling.nodata not in {None, rules.nodata, *declared}:
+                    # The labels were counted before this value was known to mark gaps.
+                    seen[role][index] = survey(role, datasets[role][index], scaling.nodata)
     domains = {r: DomainProfile.of(seen[r], scalings.get(r, ()), classes) for r in datasets}
     findings = Findings(DataProfile(task, classes, domains), problems, warnings)
     findings.samples = [s.sample for own in seen.values() for d in own for s in d if s.sample]
+    doubts = list[str]()
     for dataset in (dataset for own in datasets.values() for dataset in own):
+        doubts += getattr(dataset, "doubts", [])
         findings.problems += getattr(dataset, "problems", [])
         findings.warnings += getattr(dataset, "notes", [])
+    if any(getattr(dataset, "may_have_title", False) for dataset in datasets.get("source", ())):
+        doubts += doubt_of_title(findings)
+    if not (rules and rules.bands):
+        doubts += doubt_of_fourth_band(seen, findings)
+    # A stored run goes on reading its data as it did.
+    (findings.problems if rules else findings.warnings).extend(doubts)
     inspect(seen, findings)
     findings.problems += [*scored_and_trained(findings, trained), *ambiguous_white(datasets)]
     if not trust_guesses:

@@ -1,11 +1,14 @@
 """What a user gives to `check` and `adapt`: folders, and how to read them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from mmuda.io.classes_file import read_classes
 from mmuda.io.limits import ValueRange
+from mmuda.io.run_length_tables import TABLE_ENDINGS
 from mmuda.runs.places import Paths, as_paths, located, places_of
 from mmuda.utils.errors import UserError
 
@@ -72,7 +75,11 @@ class Inputs:
                 "and --target-labels to classify."
             )
         for name, paths in self._paths.items():
-            files = (".json",) if "masks" in name else () if segments else _LISTS
+            files: tuple[str, ...] = _LISTS
+            if "masks" in name:
+                files = (".json", *TABLE_ENDINGS)
+            elif segments:
+                files = () if name == "target" else (".txt",)
             for path in paths if name != "classes" else ():
                 if not (path.is_dir() or (path.is_file() and path.suffix.lower() in files)):
                     others = f", nor a {'/'.join(files)} file" if files else ""
@@ -98,7 +105,8 @@ class Inputs:
                 f"There are {len(self.source)} of --source and {len(self.source_masks)} of "
                 "--source-masks. Give each source its masks, in the same order."
             )
-        if not (self.classes or all(map(Path.is_file, self.source_masks))):
+        are_coco = all(m.is_file() and m.suffix.lower() == ".json" for m in self.source_masks)
+        if not (self.classes or are_coco):
             raise UserError("--source-masks needs --classes, a file with one class a line.")
         if bool(self.val) != bool(self.val_masks):
             raise UserError("Give --val and --val-masks together.")
@@ -131,6 +139,7 @@ class Inputs:
         if role == "labelled_target" and self.target_masks:
             config = self.datasets("target")[0] | dict(type="LabelledTarget")
             del config["data_root"]
+            config.pop("reserves_ignore", None)  # It is given the run's classes.
             empty_in = self.target_masks if self.rules.undrawn_is_empty else self.empty_in
             config["undrawn_left_out"] = [
                 number for number, place in enumerate(self.target_masks) if place not in empty_in
@@ -145,6 +154,8 @@ class Inputs:
             if self.task == "segmentation":
                 listed = self.classes or self.source_masks[index if role == "source" else 0 :]
                 config |= dict(classes_from=str(listed[0]), ignore=list(self.rules.ignore))
+                if _lists_ignore(listed[0]):
+                    config["reserves_ignore"] = True
                 for name in ("mask_pattern", "mask_threshold"):
                     if (value := getattr(self.rules, name)) is not None:
                         config[name] = value
@@ -154,3 +165,10 @@ class Inputs:
                     config["also_in"] = [str(folder) for folder in self.target if folder.is_dir()]
             configs.append(config)
         return configs
+
+
+def _lists_ignore(classes: Path) -> bool:
+    with suppress(UserError):  # It is a COCO file, or is reported where it is read.
+        listed = read_classes(classes)
+        return listed.without_ignore() != listed
+    return False

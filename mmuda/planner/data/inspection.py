@@ -4,18 +4,20 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import median
 
 from mmuda.files import VIDEO_ENDINGS, list_files
 from mmuda.io.names import spelling_key, splits_in
 from mmuda.io.pairing import is_named_as_mask
+from mmuda.io.pixel_sizes import described
 from mmuda.io.rasters import MAX_VIDEO_FRAMES
-from mmuda.io.tiffs import Tiff
+from mmuda.io.unread import note_on_unread
 from mmuda.io.videos import Video
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.survey import Seen
 from mmuda.utils.errors import some
 
-_UNREAD_ENDINGS = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".nii", ".nii.gz")
+_OTHER_SCALE = 1.5  # Training's own changes of size cover a smaller factor.
 _MASK_FOLDERS = {"labels", "masks", "annotations", "gt"}
 _IMAGE_FOLDERS = {"images", "imgs", "image", "img", "jpegimages", "imagestr"}
 _LABEL_FOLDERS = _MASK_FOLDERS | {"label", "mask", "groundtruth", "segmentationclass", "labelstr"}
@@ -27,11 +29,38 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
     for role, own in samples.items():
         findings.problems += [problem for sample in own for problem in sample.problems]
         _inspect_classes(role, own, findings)
-        findings.warnings += _on_files(role, own, findings)
+        findings.warnings += _on_videos(own)
         for folder in seen[role] if role != "labelled_target" else ():
             findings.warnings += _on_strays(role, folder)
+    findings.warnings += _on_pixel_sizes(samples)
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.warnings = list(dict.fromkeys(findings.warnings))
+
+
+def doubt_of_title(findings: Findings) -> Iterator[str]:
+    """For a first name that looks like a title. A title leaves the first or last class unused."""
+    shares, classes = findings.shares.get("source"), findings.classes
+    if shares and (unused := [name for name in (classes[-1], classes[0]) if not shares[name]]):
+        yield (
+            f"The first line of the classes file, {classes[0]!r}, looks like a title, and "
+            f"{unused[0]!r} never occurs in the source. Remove a title, which shifts every name by "
+            "one. If it is a class, put the header `name` above it."
+        )
+
+
+def doubt_of_fourth_band(
+    seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings
+) -> Iterator[str]:
+    """If it would be dropped from a folder where most images have data in it."""
+    for role, folders in seen.items():
+        for folder, scaling in zip(folders, findings.profile.domains[role].scalings, strict=False):
+            soft = [s.path for s in folder if s.has_soft_alpha and s.raster and s.raster.bands == 4]
+            if 2 * len(soft) >= len(folder) > 0 and scaling.stored_bands < 4:
+                yield (
+                    f"The fourth band of images such as {soft[0]} seems to hold data, but other "
+                    "images lack it. Give every image that band, or drop it with --bands 1,2,3."
+                )
+                return
 
 
 def wrong_folder(folder: Path, classes: Sequence[str]) -> str | None:
@@ -85,26 +114,27 @@ def _inspect_classes(role: str, samples: Sequence[Seen], findings: Findings) -> 
         )
 
 
-def _on_files(role: str, samples: Sequence[Seen], findings: Findings) -> Iterator[str]:
-    if turned := [sample.path for sample in samples if sample.lacks_turn]:
-        yield (
-            f"{some(turned, 3)} has an EXIF rotation, which is applied, and its mask has none. If "
-            "the mask was drawn on the unrotated pixels, it no longer fits: look at the contact "
-            "sheet, and remove the tag from the image if so."
-        )
+def _on_videos(samples: Sequence[Seen]) -> Iterator[str]:
     rasters = {sample.path: sample.raster for sample in samples if sample.raster}
     for path, raster in rasters.items():
         if isinstance(raster, Video) and raster.pages > MAX_VIDEO_FRAMES:
             yield f"Of the {raster.pages} frames of {path}, {MAX_VIDEO_FRAMES} are used."
-    read = max((s.stored_bands for s in findings.profile.domains[role].scalings), default=0)
-    for sample in samples:
-        if sample.has_soft_alpha and sample.raster and sample.raster.bands == 4 > read > 0:
-            every = isinstance(sample.raster, Tiff) and ", and give every image that band"
-            yield (
-                f"The fourth band of images such as {sample.path} is taken for transparency, and "
-                f"dropped. If it holds data, pass --bands 1,2,3,4{every or ''}."
-            )
-            break
+
+
+def _on_pixel_sizes(samples: Mapping[str, Sequence[Seen]]) -> Iterator[str]:
+    sizes = [
+        [s.raster.pixel_size for s in samples.get(role, ()) if s.raster and s.raster.pixel_size]
+        for role in ("source", "target")
+    ]
+    if not all(sizes):
+        return
+    source, target = map(median, sizes)
+    if (factor := max(source / target, target / source)) >= _OTHER_SCALE:
+        yield (
+            f"A pixel is {described(source)} in the source and {described(target)} in the target, "
+            f"so objects differ in size by a factor of {factor:.3g}. Resample the source's images "
+            f"and masks to {described(target)} a pixel, the masks by nearest neighbour."
+        )
 
 
 def _on_strays(role: str, samples: Sequence[Seen]) -> Iterator[str]:
@@ -112,7 +142,8 @@ def _on_strays(role: str, samples: Sequence[Seen]) -> Iterator[str]:
         return
     paths = dict.fromkeys(Path(sample.path) for sample in samples)
     folder = Path(os.path.commonpath([path.parent for path in paths]))
-    files = list_files(folder, (*_UNREAD_ENDINGS, *VIDEO_ENDINGS))
+    yield from filter(None, [note_on_unread(folder)])
+    files = list_files(folder, VIDEO_ENDINGS)
     if unread := [file for file in files if folder / file not in paths]:
         yield f"In {folder}, {some(unread, 3)} is not read. Save it as PNG, JPEG or TIFF."
     inside = (path.relative_to(folder) for path in paths if role == "target")

@@ -33,7 +33,7 @@ class Seen:
     Attributes:
         digest: of its stored values. A blank image has none, since it may well recur.
         pixels: a random sample of its stored values.
-        has_soft_alpha: whether its alpha band holds more than two values.
+        has_soft_alpha: whether its alpha band looks like data, and not like transparency.
         counts: pixels, or 1 for an image's class, by class id.
         borders: for each class, how many of its pixels' sides touch another class.
         sample: what a run's record says of it. An image that cannot be read has none.
@@ -47,7 +47,6 @@ class Seen:
     raster: Raster | None = None
     pixels: np.ndarray | None = None
     has_soft_alpha: bool = False
-    lacks_turn: bool = False
     counts: dict[int, int] = field(default_factory=dict)
     borders: dict[int, int] = field(default_factory=dict)
     sample: Sample | None = None
@@ -88,18 +87,25 @@ def _read_image(
             require_size(raster.path, raster.width, raster.height)
         parts = [*parts_of(raster, info["page"])]
         seen.raster, seen.size, seen.pixels = raster, raster.size, sample_pixels(parts, samples)
-        seen.has_soft_alpha = raster.has_alpha and len(np.unique(seen.pixels[..., -1])) > 2
+        seen.has_soft_alpha = raster.has_alpha and _is_data(seen.pixels[..., raster.bands - 1])
         if crop:
             seen.size = crop[2:]
         elif info.get("seg_map_path") and len(parts) == 1:
-            bands = range(1, raster.bands + 1)
-            missing = Scaling("", raster.bands, bands, nodata=nodata).missing(parts[0], raster)
+            count = raster.bands - (raster.has_alpha and not seen.has_soft_alpha)
+            every_band = Scaling("", count, range(1, count + 1), nodata=nodata)
+            missing = every_band.missing(parts[0], raster)
+        parts = [part[..., : raster.bands] for part in parts]
     else:
         parts = [picture_of(info)]
         seen.size = parts[0].shape[0], parts[0].shape[1]
     seen.digest = None if all(part.min() == part.max() for part in parts) else pixel_digest(parts)
     seen.sample = _sample(role, info, parts, seen.raster)
     return missing
+
+
+def _is_data(alpha: np.ndarray) -> bool:
+    """Transparency is mostly none or whole, even where its edges are soft."""
+    return len(np.unique(alpha)) > 2 and bool(np.mean(alpha[alpha != 0] == alpha.max()) < 0.5)
 
 
 def _sample(
@@ -140,9 +146,6 @@ def _read_labels(
     seen.counts = _counted(ids.ravel())
     pairs = [(ids[1:], ids[:-1]), (ids[:, 1:], ids[:, :-1])]
     seen.borders = _counted(np.concatenate([side[a != b] for a, b in pairs for side in (a, b)]))
-    if seen.raster and seen.raster.turn != 1:
-        is_drawn = info["seg_map_path"].lower().endswith((".json", ".txt"))
-        seen.lacks_turn = is_drawn or open_raster(info["seg_map_path"], "mask").turn == 1
 
 
 def _counted(ids: np.ndarray) -> dict[int, int]:

@@ -1,11 +1,13 @@
 """Choosing the bands and the value limits of each domain."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mmuda.io.limits import with_given_limits, with_limits
+from mmuda.io.raster import Raster
 from mmuda.io.scaling import Scaling
 from mmuda.io.tiffs import Tiff
 from mmuda.planner.data.inputs import ReadingRules
@@ -16,12 +18,12 @@ from mmuda.utils.errors import UserError, some
 def stored_bands(domains: Sequence[Sequence[Seen]], rules: ReadingRules) -> list[int]:
     """How many bands each domain has. Grey images count as colour ones among those.
 
-    Writers of TIFF mark a fourth band as alpha unasked, so it counts if it holds more than two
-    values and every image has it. Any other alpha band counts only if `--bands` names it.
+    Writers mark a fourth band as alpha unasked, so it counts if it does not look like
+    transparency and every image has it. Any other alpha band counts only if `--bands` names it.
     """
     rasters = [[seen.raster for seen in domain if seen.raster] for domain in domains]
     everywhere = len({raster.bands for domain in rasters for raster in domain}) == 1
-    is_soft = any(s.has_soft_alpha and isinstance(s.raster, Tiff) for d in domains for s in d)
+    is_soft = any(seen.has_soft_alpha for domain in domains for seen in domain)
     counts = []
     for domain in rasters:
         is_named = any(
@@ -53,7 +55,7 @@ def scaling_for(
             f"{shallow.path} has 8 bits, and {first.path} holds {first.dtype} values. The 8-bit "
             "images keep their values, and the limits are for the others."
         )
-    bands = rules.bands or range(1, count + 1)
+    bands = rules.bands or _colours_first([raster for raster, _ in read], count)
     if outside := [band for band in bands if not 1 <= band <= count]:
         raise UserError(
             f"--bands names {some(outside)}, and {first.path} has the bands 1 to {count}."
@@ -68,12 +70,37 @@ def scaling_for(
         return with_given_limits(scaling, rules.value_range), notes
     if deep or rules.value_range:
         scaling, fills = with_limits(scaling, deep or read)
+        marks = [fill for fill in fills if _marks_no_data(fill, first)]
+        if len(marks) == 1 and scaling.nodata is None and rules.nodata is None:
+            scaling, fills = with_limits(replace(scaling, nodata=marks[0]), deep or read)
+            fills -= {*marks}
         notes += [
             f"The value {fill:g} is common in {first.path.parent} and far from all others, so the "
             f"limits leave it out. If it marks pixels with no data, pass --nodata={fill:.9g}."
             for fill in sorted(fills)
         ]
     return scaling, notes
+
+
+def _colours_first(rasters: Sequence[Raster], count: int) -> list[int]:
+    """The bands that the files declare as red, green and blue, and then the others."""
+    orders = {r.colour_order or (1, 2, 3): r for r in rasters if r.bands >= 3}
+    if len(orders) > 1:
+        first, second, *_ = orders.values()
+        raise UserError(
+            f"{first.path} and {second.path} declare their colours in different orders. Save "
+            "them alike or, if they are alike, give the bands of red, green and blue to --bands."
+        )
+    colours = [band for band in next(iter(orders), ()) if band <= count]
+    return colours + [band for band in range(1, count + 1) if band not in colours]
+
+
+def _marks_no_data(fill: float, raster: Raster) -> bool:
+    """Whether a common value far from all others is one that programs fill gaps with."""
+    is_scene = isinstance(raster, Tiff) and raster.bands >= 3 and bool(raster.georeference)
+    is_border = fill == 0 and is_scene and raster.dtype.kind == "u"
+    is_extreme = fill in (-(2**15), 1 - 2**15, -(2**31)) or abs(fill) > 1e30
+    return is_border or is_extreme or bool(re.fullmatch(r"-9{3,}|9{4,}", f"{fill:.9g}"))
 
 
 def _is_finite(value: float | None) -> bool:
