@@ -1,6 +1,0 @@
-# No source loss holds the backbone, so it adapts at a tenth of the baseline's rate.
-_base_ = "../source_only/source_only_r50_synthetic-to-real_bcdm-recipe.py"
-optim_wrapper = dict(parts=dict(discriminator=dict(lr_mult=100)))
-train_cfg = dict(
-    stage1=dict(iters=30000), stage2=dict(iters=70002, method=dict(type="ADDA"), lr_mult=0.1)
-)

@@ -1,3 +1,0 @@
-_base_ = "../source_only/source_only_r50_imagenet-to-pascal_bcdm-recipe.py"
-optim_wrapper = dict(parts=dict(discriminator=dict(lr_mult=10)))
-train_cfg = dict(stage2=dict(method=dict(type="MADA", weight=2)))

@@ -1,3 +1,0 @@
-_base_ = "../source_only/source_only_r50_clipart-to-infograph_bcdm-recipe.py"
-optim_wrapper = dict(parts=dict(spread=dict(lr_mult=10)))
-train_cfg = dict(stage2=dict(method=dict(type="STAR", joint=True)))

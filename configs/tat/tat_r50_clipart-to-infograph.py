@@ -1,3 +1,0 @@
-_base_ = "../source_only/source_only_r50_clipart-to-infograph_bcdm-recipe.py"
-optim_wrapper = dict(parts=dict(discriminator=dict(lr_mult=10)))
-train_cfg = dict(stage1=dict(iters=22500), stage2=dict(iters=52500, method=dict(type="TAT")))
