@@ -121,11 +121,13 @@ def test_every_command_is_a_function_of_the_package():
     assert set(commands) <= set(dir(mmuda))
 
 
-def test_mlflow_gets_the_losses_and_scores(root, monkeypatch, tmp_path):
+def test_mlflow_gets_the_losses_scores_and_config_alone(root, monkeypatch, tmp_path):
     mlflow = pytest.importorskip("mlflow")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     options = ["--iters", "2", "--data-root", str(root), "--work-dir", "run", "--track", "mlflow"]
+    Path("run/notes").mkdir(parents=True)
+    Path("run/notes/patients.json").write_text("{}")
     assert not main(["train", runs.BCDM, *options])
     (logged,) = mlflow.search_runs(experiment_names=["mmuda"], output_format="list")
     assert logged.info.status == "FINISHED" and "C.loss_cdd" in logged.data.metrics
@@ -134,14 +136,20 @@ def test_mlflow_gets_the_losses_and_scores(root, monkeypatch, tmp_path):
         == json.loads(Path("run/results.json").read_text())["metrics"]["mIoU"]
     )
     assert "mlflow.db" not in next(Path("run").glob("*.py")).read_text()
+    artifacts = mlflow.MlflowClient().list_artifacts(logged.info.run_id)
+    assert [artifact.path for artifact in artifacts] == ["config.py"]
+    assert set(logged.data.tags) == {"mlflow.runName"} and logged.info.user_id == "unknown"
 
 
-def test_weights_and_biases_gets_them_offline_and_no_code(root, monkeypatch):
+def test_weights_and_biases_gets_them_offline_and_nothing_else(root, monkeypatch):
     pytest.importorskip("wandb")
     Path("private.py").write_text("SECRET = 1")
     code = "import sys, mmuda.cli; sys.exit(mmuda.cli.main())"
     options = ["--iters", 2, "--data-root", root, "--work-dir", "run", "--track", "wandb"]
-    offline = dict(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+    offline = dict(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", WANDB_HOST="private-host")
     assert python(code, "train", runs.BCDM, *options, **offline)[0] == 0
     logged = next(Path("run").rglob("offline-run-*/*.wandb")).read_bytes()
     assert b"C.loss_cdd" in logged and b"mIoU" in logged and b"private.py" not in logged
+    for private in ("private-host", "mmengine - ", sys.executable, "--track", "requirements.txt"):
+        assert private.encode() not in logged
+    assert not [*Path("run").rglob("offline-run-*/files/*")]

@@ -1,5 +1,6 @@
-"""`--track`: sending a run's losses and scores to MLflow or Weights & Biases."""
+"""`--track`: MLflow or Weights & Biases gets a run's losses, scores and config, and no more."""
 
+import os
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,15 +9,53 @@ from mmengine import Config, visualization
 from mmuda.registry import VISBACKENDS
 from mmuda.utils.errors import UserError
 
+# Unless told so, wandb sends the console's output, the command line, the host's name and hardware,
+# the installed packages, and the address and state of the git repository.
+_WANDB_SETTINGS = dict(
+    console="off",
+    host="",
+    save_code=False,
+    disable_code=True,
+    disable_git=True,
+    x_disable_meta=True,
+    x_disable_stats=True,
+    x_disable_machine_info=True,
+    x_save_requirements=False,
+)
+
+
+class _NoPictures:
+    def add_image(self, *args: Any, **kwargs: Any) -> None:
+        """A visualisation hook draws on the user's images, which stay on this machine."""
+
+    def add_graph(self, *args: Any, **kwargs: Any) -> None:
+        """So does the network."""
+
 
 @VISBACKENDS.register_module()
-class MLflowTracker(visualization.MLflowVisBackend):
+class MLflowTracker(_NoPictures, visualization.MLflowVisBackend):
     """Logs where MLflow is set to, such as `MLFLOW_TRACKING_URI`, which the config never holds."""
 
-    def __init__(self, save_dir: str, **kwargs: Any) -> None:
+    def __init__(self, save_dir: str, run_name: str | None = None, **kwargs: Any) -> None:
         import mlflow
 
         super().__init__(save_dir, tracking_uri=mlflow.get_tracking_uri(), **kwargs)
+        self._name = run_name
+
+    def _init_env(self) -> None:
+        super()._init_env()
+        mlflow = self._mlflow
+        if not (mlflow.active_run() or os.environ.get("MLFLOW_RUN_ID")):
+            # `start_run` would tag a new run with the user, the script and the git repository.
+            experiment = mlflow.get_experiment_by_name(self._exp_name).experiment_id
+            mlflow.start_run(mlflow.MlflowClient().create_run(experiment).info.run_id)
+        if self._name:
+            mlflow.set_tag("mlflow.runName", self._name)
+
+    def close(self) -> None:
+        """mmengine's own would upload the logs, scripts and JSON files below the work folder."""
+        if hasattr(self, "_mlflow"):
+            self._mlflow.end_run()
 
     def _flatten(self, d: Any, parent_key: str = "", sep: str = ".") -> dict:
         """MLflow refuses values of over 6,000 characters, such as a long list of classes."""
@@ -24,8 +63,13 @@ class MLflowTracker(visualization.MLflowVisBackend):
 
 
 @VISBACKENDS.register_module()
-class WandbTracker(visualization.WandbVisBackend):
+class WandbTracker(_NoPictures, visualization.WandbVisBackend):
     """mmengine's own would also upload every Python file below the current folder."""
+
+    def __init__(self, save_dir: str, init_kwargs: dict | None = None, **kwargs: Any) -> None:
+        given = dict(init_kwargs or {})
+        given["settings"] = _WANDB_SETTINGS | dict(given.get("settings") or {})
+        super().__init__(save_dir, given, **kwargs)
 
     def add_config(self, config: Config, **kwargs: Any) -> None:
         self.experiment.config.update(config.to_dict())
