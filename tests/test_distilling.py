@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import runs
+import tensorrt_support as tensorrt
 import torch
 from stand_ins import save
 from test_default import blobs, fields
@@ -47,6 +48,7 @@ def test_a_student_learns_the_target_from_its_teacher_alone_and_is_shipped(monke
     assert all(words in printed for words in (" MB.", "the float file's", "ms an image"))
     model = onnx.load("int8.onnx")
     assert "QuantizeLinear" in {node.op_type for node in model.graph.node}
+    assert not tensorrt.unsupported("int8.onnx")
     assert "classes" in {entry.key for entry in model.metadata_props}
     monkeypatch.setattr(int8, "_LEAST_AGREEMENT", 1.01)
     with pytest.raises(UserError, match="agrees with the float one by"):

@@ -1,7 +1,7 @@
 """An ONNX file with 8-bit weights and activations."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,6 @@ from mmuda.utils.errors import UserError
 
 _IMAGES = {"segmentation": 16, "classification": 128}  # Half calibrate, and half check.
 _LEAST_AGREEMENT = 0.9  # the mean IoU over classes, or a classifier's fraction of equal labels
-_BETWEEN_LAYERS = ("Relu", "Add", "MaxPool")
 
 
 class _Images(quantization.CalibrationDataReader):
@@ -40,19 +39,23 @@ def quantise(
         )
     inputs, model = onnx_check.onnx_inputs(trained, images, size), onnx.load(path, "protobuf")
     calibrating, checking = inputs[::2], inputs[1::2] or inputs
-    before = _labels(path, checking)
+    before, layers = _labels(path, checking), _layers_of(model.graph)
     with TemporaryDirectory() as scratch, _without_advice():
         onnx.save(model, original := Path(scratch, "float.onnx"))
         quantization.quantize_static(
             original,
             quantised := Path(scratch, "int8.onnx"),
             _Images(calibrating),
-            nodes_to_quantize=_network_nodes(model.graph),
+            nodes_to_quantize=layers,
             per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
+            activation_type=quantization.QuantType.QInt8,
+            # TensorRT takes only int8 with a zero point of 0, so the biases stay floats.
+            extra_options=dict(ActivationSymmetric=True, QuantizeBias=False),
             reduce_range=True,  # Full 8-bit products overflow on x86 processors without VNNI.
         )
-        path.write_bytes(quantised.read_bytes())
+        model = onnx.load(quantised)
+    _keep_shortcuts_exact(model.graph, layers)
+    path.write_bytes(model.SerializeToString())
     after = _labels(path, checking)
     agreement = overlap = float((before == after).mean())
     if trained.task == "segmentation":
@@ -87,16 +90,28 @@ def _labels(path: Path, inputs: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([onnx_check.onnx_labels(session, given) for given in inputs])
 
 
-def _network_nodes(graph: onnx.GraphProto) -> list[str]:
-    """The layers but the last, and what joins them. Resizing and scaling must stay exact."""
+def _layers_of(graph: onnx.GraphProto) -> list[str]:
+    """All but the last. Resizing and scaling must stay exact."""
     weights = {tensor.name for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type in ("Conv", "Gemm")]
-    layers = {node.name for node in convolutions[:-1] if node.input[1] in weights}
-    chosen, results = [], set[str]()
-    for node in graph.node:
-        if node.name in layers or (node.op_type in _BETWEEN_LAYERS and results >= {*node.input}):
-            chosen.append(node.name)
-            results.update(node.output)
-    if not chosen:
+    layers = [node.name for node in convolutions[:-1] if node.input[1] in weights]
+    if not layers:
         raise UserError("This network has no convolution that --int8 could quantise.")
-    return chosen
+    return layers
+
+
+def _keep_shortcuts_exact(graph: onnx.GraphProto, layers: Collection[str]) -> None:
+    """Where a layer's input was rounded, let the other nodes read the float tensor again.
+
+    On x86, onnxruntime runs a layer in int8 only if no other node reads its rounded input.
+    """
+    results = {name for node in graph.node if node.name in layers for name in node.output}
+    floats = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "QuantizeLinear"}
+    originals = {
+        node.output[0]: floats[node.input[0]]
+        for node in graph.node
+        if node.input and node.input[0] in floats and floats[node.input[0]] not in results
+    }
+    for node in graph.node:
+        if node.name not in layers:
+            node.input[:] = [originals.get(name, name) for name in node.input]
