@@ -1,12 +1,17 @@
+from pathlib import Path
+from unittest.mock import Mock
+
 import pytest
 import safetensors.torch
 import torch
 import torchvision
+from huggingface_hub import errors as hub_errors
 from mmengine import Config, DefaultScope
 
 from mmuda.engine import load_config
 from mmuda.engine.config import configs_folder
 from mmuda.methods import Batch, Network
+from mmuda.models.pretrained import locate
 from mmuda.registry import MODELS
 from mmuda.utils.errors import UserError
 
@@ -88,6 +93,40 @@ def test_a_hub_name_is_fetched(tmp_path, resnet18, monkeypatch):
     assert torch.equal(deeplab(18).backbone.conv1.weight, resnet18["conv1.weight"])
     with pytest.raises(UserError, match="Cannot fetch the pretrained weights timm/other"):
         deeplab(18, pretrained="timm/other")
+
+
+def hub_error(kind):
+    """With no HTTP response, whose type depends on the version of the hub's client."""
+    error = getattr(hub_errors, kind)
+    return error.__new__(error, "Client Error.\n\nThe cause.")
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("GatedRepoError", "is gated. Accept its terms"),
+        ("RepositoryNotFoundError", "no such model, or it is private"),
+        ("EntryNotFoundError", "neither model.safetensors nor pytorch_model.bin"),
+        ("LocalEntryNotFoundError", r"(?s)The cause.*where there is a network"),
+    ],
+)
+def test_the_hubs_errors_name_their_cause(monkeypatch, kind, message):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *name: None)
+    failing = Mock(side_effect=hub_error(kind))
+    if kind.startswith("Local"):
+        failing.side_effect = hub_errors.LocalEntryNotFoundError("No answer.\n\nThe cause.")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", failing)
+    with pytest.raises(UserError, match=message):
+        locate("some/net")
+
+
+def test_a_hub_model_with_only_a_bin_file_is_fetched_once(monkeypatch):
+    cache, download = {}, Mock(side_effect=[hub_error("EntryNotFoundError"), "a.bin"])
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda _, file: cache.get(file))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert locate("some/net") == Path("a.bin")
+    cache[download.call_args.args[1]] = "cached.bin"
+    assert locate("some/net") == Path("cached.bin") and "pytorch_model.bin" in cache
 
 
 def test_weights_that_do_not_fit_are_an_error(tmp_path, resnet18):

@@ -17,7 +17,7 @@ from mmuda.models.weights import load_exactly, read_weights_file, tensors_in
 from mmuda.utils.errors import UserError
 
 _FILE_SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
-_HUB_FILE = "model.safetensors"
+_HUB_FILES = ("model.safetensors", "pytorch_model.bin")
 CLASSIFIER_PREFIXES = ("fc.", "head.", "classifier.")
 _CURE = (
     "Check the name, run `mmuda fetch` where there is a network, or give --pretrained a file or "
@@ -59,17 +59,39 @@ def locate(source: str) -> Path:
             f"The pretrained weights {source} are neither a file nor a hub name such as "
             "timm/resnet18.a1_in1k. Give --pretrained a hub name, a downloaded file or `none`."
         )
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    return _from_hub(source)
 
+
+def _from_hub(name: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    failure = f"Cannot fetch the pretrained weights {name} from huggingface.co"
     try:
-        # Asking the hub first would stall a node that has no network.
-        cached = try_to_load_from_cache(source, _HUB_FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, _HUB_FILE))
-    except Exception as error:  # the hub's and its HTTP client's errors share no base class
-        reason = str(error).strip().partition("\n")[0]
+        for file in _HUB_FILES:  # Asking the hub first would stall a node that has no network.
+            if isinstance(cached := try_to_load_from_cache(name, file), str):
+                return Path(cached)
+        for file in _HUB_FILES:
+            try:
+                return Path(hf_hub_download(name, file))
+            except errors.EntryNotFoundError as error:
+                if isinstance(error, errors.LocalEntryNotFoundError):  # The hub did not answer.
+                    raise
+    except errors.GatedRepoError as error:
         raise UserError(
-            f"Cannot fetch the pretrained weights {source} from huggingface.co: {reason}\n{_CURE}"
+            f"{failure}: the model is gated. Accept its terms on its page there, and log in with "
+            "`hf auth login` or the variable HF_TOKEN."
         ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise UserError(
+            f"{failure}: there is no such model, or it is private. Check the name, or log in with "
+            "`hf auth login` or the variable HF_TOKEN."
+        ) from error
+    except Exception as error:  # the hub's and its HTTP client's errors share no base class
+        raise UserError(f"{failure}: {' '.join(str(error).split())}\n{_CURE}") from error
+    raise UserError(
+        f"{failure}: the model has neither {' nor '.join(_HUB_FILES)}. Download its file of "
+        "weights, and give that as --pretrained."
+    )
 
 
 def _download(url: str) -> Path:
