@@ -105,9 +105,10 @@ def test_slurm_test_passes_on_mmsegmentations_arguments(start, monkeypatch):
 
 @pytest.mark.parametrize(("status", "requeued"), [(0, False), (2, False), (143, True)])
 def test_the_batch_script_requeues_only_a_stopped_run(start, monkeypatch, status, requeued):
-    fake(monkeypatch, "srun", f'echo "$@"; exit {status}')
+    fake(monkeypatch, "srun", f'echo "$@" "on $SRUN_CPUS_PER_TASK CPUs"; exit {status}')
     fake(monkeypatch, "scontrol", 'echo "$@"')
-    process = start("bash", TOOLS / "requeue.sbatch", "config.py", SLURM_JOB_ID=7)
+    job = dict(SLURM_JOB_ID=7, SLURM_CPUS_PER_TASK=8)
+    process = start("bash", TOOLS / "requeue.sbatch", "config.py", **job)
     assert process.wait(jobs.PATIENCE) == status
-    assert "train config.py --launcher slurm --resume" in process.output.read_text()
+    assert "train config.py --launcher slurm --resume on 8 CPUs" in process.output.read_text()
     assert ("requeue 7" in process.output.read_text()) == requeued

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shlex
+import subprocess
 from io import BytesIO
 from pathlib import Path
 from statistics import mean
@@ -163,3 +164,12 @@ def test_slurm_gets_an_array_whose_jobs_repeat_the_command(root, monkeypatch):
     words = shlex.split(next(line for line in script.splitlines() if line.startswith("srun")))
     assert "--array=0-3" in script and words[-2:] == ["--shard", "$SLURM_ARRAY_TASK_ID/4"]
     assert build_parser().parse_args(words[4:-2]) == build_parser().parse_args(flags)
+
+    for name, text in dict(srun="echo $SRUN_CPUS_PER_TASK; exit 143", scontrol='echo "$@"').items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{text}")
+        Path("bin", name).chmod(0o755)
+    last_task = dict(JOB_ID="7", ARRAY_JOB_ID="7", ARRAY_TASK_ID="3", CPUS_PER_TASK="8")
+    for name, value in last_task.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    stopped = subprocess.run(["bash", "my $(runs)/alda-4.sbatch"], capture_output=True, text=True)
+    assert stopped.stdout == "8\nrequeue 7_3\n"

@@ -11,6 +11,8 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+# In Slurm 22.05 and 23.02, srun does not take this from sbatch.
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 srun --kill-on-bad-exit=1 mmuda train "$@" --launcher slurm --resume
 status=$?
 

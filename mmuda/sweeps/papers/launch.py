@@ -23,12 +23,15 @@ _SCRIPT = """#!/usr/bin/env bash
 #SBATCH --open-mode=append
 
 cd {folder}
+# In Slurm 22.05 and 23.02, srun does not take this from sbatch.
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 srun {command} --shard "$SLURM_ARRAY_TASK_ID/{jobs}"
 status=$?
 
 # 143 is a stop by SIGTERM, five minutes before the time limit. The run has saved, and goes on.
 if [ "$status" -eq 143 ]; then
-  scontrol requeue "$SLURM_JOB_ID"
+  # One task's SLURM_JOB_ID is the array's own, which would requeue every task.
+  scontrol requeue "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"
 fi
 exit "$status"
 """
