@@ -34,23 +34,47 @@ class Video(Raster):
                 yield self._next(video, page)
 
     def _page(self, page: int) -> np.ndarray:
+        if page and not self._is_steady:
+            return self._by_time(page)
         with self._opened() as video:
-            if page and self._has_steady_rate:
+            if page:
                 video.set(cv2.CAP_PROP_POS_FRAMES, page)
-            else:
-                for _ in range(page):
-                    video.grab()
+            return self._next(video, page)
+
+    def _by_time(self, page: int) -> np.ndarray:
+        """A seek may land too late, so ever earlier ones are tried, and last the file's start."""
+        times, lead = self._times, 1
+        is_known_by_time = page < len(times) and times.count(times[page]) == 1
+        while is_known_by_time and lead < page:
+            with self._opened() as video:
+                video.set(cv2.CAP_PROP_POS_MSEC, times[page - lead])
+                reached = (time for time in _grabbed_times(video) if time >= times[page])
+                if next(reached, None) == times[page]:
+                    return self._rgb(*video.retrieve(), page)
+            lead *= 4
+        with self._opened() as video:
+            for _ in range(page):
+                video.grab()
             return self._next(video, page)
 
     @cached_property
-    def _has_steady_rate(self) -> bool:
-        """OpenCV seeks a frame by its time, and finds another one if the rate varies."""
+    def _is_steady(self) -> bool:
+        """OpenCV seeks a frame by its number over the mean rate, which needs evenly spaced ones."""
         with self._opened() as video:
-            times = (video.get(cv2.CAP_PROP_POS_MSEC) / 1000 for _ in iter(video.grab, False))
-            return all(abs(time * self.rate - page) < 0.5 for page, time in enumerate(times))
+            video.set(cv2.CAP_PROP_FORMAT, -1)  # Packets are read, and not decoded.
+            numbers = np.sort(list(_grabbed_times(video))) * self.rate / 1000
+        # The first packet may bear the time of its decoding, which is earlier.
+        return bool((abs(numbers - np.arange(len(numbers)))[1:] < 0.5).all())
+
+    @cached_property
+    def _times(self) -> list[float]:
+        with self._opened() as video:
+            return list(_grabbed_times(video))
 
     def _next(self, video: cv2.VideoCapture, page: int) -> np.ndarray:
-        found, frame = video.read()
+        return self._rgb(*video.read(), page)
+
+    def _rgb(self, found: bool, frame: np.ndarray, page: int) -> np.ndarray:
         if not found:
             raise UserError(
                 f"Cannot read frame {page + 1} of the video {self.path}. Save it again as H.264 "
@@ -68,3 +92,9 @@ class Video(Raster):
             yield video
         finally:
             video.release()
+
+
+def _grabbed_times(video: cv2.VideoCapture) -> Iterator[float]:
+    """Steps through the frames, and gives each one's time in milliseconds."""
+    while video.grab():
+        yield video.get(cv2.CAP_PROP_POS_MSEC)
