@@ -35,7 +35,7 @@ setup(
         "scikit-learn",
         "joblib",
         "matplotlib",
-        "timm",
+        "timm>=1.0.15,<2",
         "huggingface_hub",
         "safetensors",
         "tensorboard",

@@ -15,31 +15,46 @@ from mmuda.utils.errors import DamagedFileError, UserError, some
 
 
 def read_weights_file(path: Path) -> dict[str, Any]:
-    """The content of a `.safetensors` file, or of a `torch.save` file of plain values."""
+    """The content of a `.safetensors` file, or the plain values of a `torch.save` file."""
     if not path.is_file():
         raise UserError(f"{path} is not a file. Give the path of a checkpoint.")
+    objects: list[str] = []
     try:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)
         else:
             _check_sums(path)
-            with only_inert_objects():
+            with only_inert_objects(path) as objects:
                 content = torch.load(path, map_location="cpu", weights_only=True)
     except PermissionError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # the unpickler raises almost anything on a damaged file
-        if foreign := re.search(r"GLOBAL ([\w.]+)", str(error)):
-            raise UserError(
-                f"{path} holds the Python object {foreign[1]}, and objects are never unpickled. "
-                "If you trust the file, save its state_dict alone."
-            ) from error
+        if objects := re.findall(r"GLOBAL ([\w.]+)", str(error)) or objects:
+            raise _holds_object(path, objects[0]) from error
         raise DamagedFileError(
             f"{path} is damaged, or is no file of weights ({type(error).__name__}). "
             "Copy or download it again."
         ) from error
+    if objects and not _has_plain_weights(content):
+        raise _holds_object(path, objects[0])
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a {type(content).__name__}, not a dict of weights.")
     return content
+
+
+def _has_plain_weights(content: Any) -> bool:
+    """If so, objects beside them are settings. Otherwise the network itself was pickled."""
+    if not isinstance(content, Mapping):
+        return False
+    parts = [content[key] for key in ("state_dict", "model") if key in content] or content.values()
+    return any(isinstance(part, Tensor) or _has_plain_weights(part) for part in parts)
+
+
+def _holds_object(path: Path, name: str) -> UserError:
+    return UserError(
+        f"{path} holds the Python object {name}, and objects are never unpickled. If you trust "
+        "the file, save its state_dict alone."
+    )
 
 
 def _check_sums(path: Path) -> None:

@@ -6,6 +6,7 @@ import pkgutil
 import re
 import sys
 import warnings
+import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -131,6 +132,13 @@ class _Inert:
         pass
 
 
+class _InertMapping:
+    """Takes the place of a subclass of dict, since `weights_only` fills only its own kinds."""
+
+    def __new__(cls, *args: Any) -> Any:
+        return OrderedDict()
+
+
 # What checkpoints hold beside tensors: mmengine's log, a script's options, and NumPy values.
 _BESIDE_WEIGHTS = (
     "mmengine.logging.history_buffer.HistoryBuffer",
@@ -146,8 +154,11 @@ _BESIDE_WEIGHTS = (
 
 
 @contextmanager
-def only_inert_objects() -> Iterator[None]:
-    """Lets `weights_only` read mmengine's checkpoints, whatever other packages have allowed."""
+def only_inert_objects(path: Path) -> Iterator[list[str]]:
+    """Lets `weights_only` pass over a file's objects, whatever other packages have allowed.
+
+    Yields the names of those that mmengine and NumPy do not account for.
+    """
     from torch import serialization
 
     allowed = serialization.get_safe_globals()
@@ -157,7 +168,12 @@ def only_inert_objects() -> Iterator[None]:
         + [(OrderedDict, "mmengine.config.config.ConfigDict")]
     )
     try:
-        yield
+        is_listable = zipfile.is_zipfile(path)  # The format before PyTorch 1.6 is not.
+        names = sorted(serialization.get_unsafe_globals_in_checkpoint(path)) if is_listable else []
+        serialization.add_safe_globals(
+            [(_InertMapping if re.search("[dD]ict$|CfgNode$", n) else _Inert, n) for n in names]
+        )
+        yield names
     finally:
         serialization.clear_safe_globals()
         serialization.add_safe_globals(allowed)
