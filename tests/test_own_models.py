@@ -291,7 +291,8 @@ def test_a_classifier_keeps_its_order_of_classes_and_its_head(method):
     results = mmuda.adapt(target="target", val="val", out="run", iters=2, **given)
     assert results["method"] == method.replace("default", "shot")
     assert mmuda.load("run").classes == ["c", "a", "b"]
-    mmuda.export("run", "ours.safetensors", format="state_dict")
+    # The adapted weights, since a random network's untouched ones may score higher.
+    mmuda.export(Path("run", results["checkpoint"]), "ours.safetensors", format="state_dict")
     ours, before = safetensors.torch.load_file("ours.safetensors"), theirs.state_dict()
     moved = {key for key, _ in theirs.named_parameters() if not ours[key].equal(before[key])}
     assert "fc.weight" not in moved and "bn1.weight" in moved

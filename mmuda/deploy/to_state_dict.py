@@ -44,6 +44,8 @@ def _described(spec: InputSpec, model: dict[str, Any]) -> str:
         )
     if spec.size:
         steps.append(f"resized to {spec.size[1]}×{spec.size[0]} with Pillow's {spec.mode} filter")
+    if spec.is_bgr:
+        steps.append("put in the order blue, green, red")
     steps.append(f"normalised with the mean {mean} and std {std}")
     if spec.windows:
         steps.append(f"predicted in windows of {spec.windows.size[1]}×{spec.windows.size[0]}")

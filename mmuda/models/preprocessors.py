@@ -12,16 +12,20 @@ from mmuda.registry import MODELS
 
 @MODELS.register_module()
 class ImageNormaliser(BaseDataPreprocessor):
-    """Subtracts `mean` from a batch and divides it by `std`. BGR becomes RGB."""
+    """Subtracts `mean` from a batch and divides it by `std`. By default BGR becomes RGB."""
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self, mean: Sequence[float], std: Sequence[float], bgr_to_rgb: bool = True
+    ) -> None:
         super().__init__()
+        self.flips_channels = bgr_to_rgb
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
 
     def forward(self, data: dict, training: bool = False) -> dict:
         data = self.cast_data(data)
-        images = data["inputs"].flip(-3) if data["inputs"].shape[-3] == 3 else data["inputs"]
+        flips = self.flips_channels and data["inputs"].shape[-3] == 3
+        images = data["inputs"].flip(-3) if flips else data["inputs"]
         return data | {"inputs": (images - self.mean) / self.std}
 
 

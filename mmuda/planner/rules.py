@@ -159,7 +159,7 @@ def _pick_geometry(
 ) -> Geometry:
     if why_tiles:
         return geometry.tiled(recipe, choices.tile, why_tiles)
-    if choices.start and not choices.start.is_mmseg:
+    if choices.start and not (choices.start.is_mmseg or choices.start.keeps_ratio):
         return geometry.own(profile, recipe, choices.start.size)
     if choices.start:
         return geometry.inherited(profile, recipe, choices.start, choices.size)
@@ -235,9 +235,8 @@ def _input_spec(
     profile: DataProfile, preprocessor: dict[str, Any], testing: dict[str, Any]
 ) -> InputSpec:
     target = profile.domains["target"]
-    flips = preprocessor["type"] == "ImageNormaliser" or any(
-        map(preprocessor.get, ("bgr_to_rgb", "rgb_to_bgr"))
-    )
+    by_default = preprocessor["type"] == "ImageNormaliser"
+    flips = preprocessor.get("bgr_to_rgb", by_default) or preprocessor.get("rgb_to_bgr")
     sides = [round(math.sqrt(math.prod(size))) for size in target.sizes]
     return InputSpec(
         mean=tuple(preprocessor["mean"]),

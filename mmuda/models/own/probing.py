@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmuda.models.own.outputs import are_probabilities, scores_in, tensors_of
+from mmuda.models.own.outputs import last_activation, scores_in, tensors_of
 from mmuda.utils.errors import UserError, some
 
 _LAYERS = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
@@ -18,11 +18,14 @@ def bands_of(network: nn.Module) -> int:
     return first.in_channels if first else 3
 
 
-def probe(network: nn.Module, classes: int, shape: tuple[int, int, int]) -> dict[str, Any]:
-    """The `type`, `outputs`, `head` and `gives_probabilities` of the model that wraps it.
+def probe(
+    network: nn.Module, classes: int, shape: tuple[int, int, int], background: int | None
+) -> dict[str, Any]:
+    """The `type` of the model that wraps it, and the arguments that say how to read its scores.
 
     Args:
         shape: the bands, height and width of an image that the network takes.
+        background: the class of that name, if there is one.
     """
     called: list[tuple[str, Tensor]] = []
     hooks = [
@@ -42,16 +45,38 @@ def probe(network: nn.Module, classes: int, shape: tuple[int, int, int]) -> dict
         finally:
             for hook in hooks:
                 hook.remove()
-        if (scores := scores_in(output, classes)) is None:
+        scores = scores_in(output, classes)
+        if lacks_background := scores is None:
+            scores = _sigmoids_in(output, classes - 1)
+        if scores is None:
             shapes = some(list(tensor.shape[1:]) for tensor in tensors_of(output)) or "nothing"
             raise UserError(
                 f"For an image, --model gives {shapes}, and --classes lists {classes}. List the "
-                "model's classes in its order; one sigmoid channel is a background and a class."
+                "model's classes in its order; one sigmoid channel is a background and a class. "
+                "If it has a sigmoid for each class and none for the background, end the network "
+                "with that sigmoid, and list the background too."
             )
-        is_squashed, head = are_probabilities(scores), _last_layer(scores, called)
+        activation, head = last_activation(scores), _last_layer(scores, called)
     segments = scores.ndim == 4 and scores.shape[2:] != (1, 1)
     kind = "OwnSegmentor" if segments else "OwnClassifier"
-    return dict(type=kind, outputs=scores.shape[1], head=head, gives_probabilities=is_squashed)
+    found = dict(
+        type=kind, outputs=scores.shape[1], head=head, gives_probabilities=bool(activation)
+    )
+    if lacks_background:
+        return found | dict(background=background or 0)
+    if segments and activation == "Sigmoid" and scores.shape[1] > 1 and background is None:
+        raise UserError(
+            f"The {classes} channels of --model are independent sigmoids, so a pixel may have none "
+            "of their classes. Add `background` as the first class of --classes. If one of the "
+            "channels is the background, give its class that name."
+        )
+    return found
+
+
+def _sigmoids_in(output: Any, count: int) -> Tensor | None:
+    scores = scores_in(output, count)
+    fits = scores is not None and scores.shape[1] == count and last_activation(scores) == "Sigmoid"
+    return scores if fits else None
 
 
 @torch.no_grad()

@@ -22,6 +22,12 @@ FORMS = (
 )
 TRUSTED = "MMUDA_TRUSTED_MODEL"  # An environment variable, for a run that was made elsewhere.
 _PACKAGES = {"smp": "segmentation_models_pytorch", "hf": "transformers"}
+_HUGGING_FACE_TASKS = {  # by the end of a model's name
+    "ForSemanticSegmentation": "AutoModelForSemanticSegmentation",
+    "ForUniversalSegmentation": "AutoModelForUniversalSegmentation",
+    "ForInstanceSegmentation": "AutoModelForUniversalSegmentation",
+    "ForImageClassification": "AutoModelForImageClassification",
+}
 
 _given: dict[str, nn.Module] = {}
 
@@ -93,12 +99,12 @@ def library(kind: str) -> Any:
 def hugging_face_class(config: Any) -> Any:
     """The class that loads a model with this config."""
     transformers = library("hf")
-    for task in ("SemanticSegmentation", "ImageClassification"):
-        if any(name.endswith(task) for name in config.architectures or ()):
-            return getattr(transformers, f"AutoModelFor{task}")
+    for ending, loader in _HUGGING_FACE_TASKS.items():
+        if any(name.endswith(ending) for name in config.architectures or ()):
+            return getattr(transformers, loader)
     raise UserError(
         f"The Hugging Face model is a {(config.architectures or [config.model_type])[0]}. Give one "
-        "whose name ends in ForSemanticSegmentation or ForImageClassification."
+        f"whose name ends in one of {', '.join(_HUGGING_FACE_TASKS)}."
     )
 
 
@@ -130,10 +136,18 @@ def _torchvision(name: str, outputs: int, bands: int, options: dict[str, Any]) -
 
 
 def _hugging_face(name: str, outputs: int, bands: int, options: dict[str, Any]) -> nn.Module:
-    # An attention kernel could be named that transformers would fetch from a hub, and run.
-    options = {key: value for key, value in options.items() if "implementation" not in key}
+    options = _without_kernels(options)
     config = library("hf").CONFIG_MAPPING[options["model_type"]].from_dict(options)
     return hugging_face_class(config).from_config(config, trust_remote_code=False).float()
+
+
+def _without_kernels(options: dict[str, Any]) -> dict[str, Any]:
+    """A config or its backbone's could name a kernel that transformers would fetch, and run."""
+    return {
+        key: _without_kernels(value) if isinstance(value, dict) else value
+        for key, value in options.items()
+        if "implementation" not in key
+    }
 
 
 def _function(spec: str) -> Callable[[], Any]:

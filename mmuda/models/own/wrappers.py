@@ -29,6 +29,7 @@ class OwnNetwork(BaseModel):
         spec, outputs, bands, options: as `build_network` takes them.
         head: the name of the layer that gives the scores.
         gives_probabilities: whether the network ends in a sigmoid or softmax.
+        background: the class that has no channel, if each of the others has a sigmoid of its own.
         multiple: images are padded with zeros until each side is a multiple of this. None means
             that the network takes one size only.
     """
@@ -49,17 +50,19 @@ class OwnNetwork(BaseModel):
         multiple: int | None = 1,
         test_cfg: dict | None = None,
         data_preprocessor: dict | None = None,
+        background: int | None = None,
     ) -> None:
         super().__init__(data_preprocessor)
         self.net = build_network(spec, outputs, bands, options)
         self.num_classes, self.head, self.bands = num_classes, head, bands
         self.gives_probabilities, self.multiple = gives_probabilities, multiple or 1
         self.has_fixed_size = multiple is None
-        self.test_cfg = test_cfg
+        self.test_cfg, self.background = test_cfg, background
+        self._scored = num_classes - (background is not None)
         self.net.requires_grad_()  # Whatever the user froze, the method says what moves here.
         self._least_side = 1
         if multiple and self.task == "segmentation":
-            self._least_side = least_side(self.net, num_classes, bands, multiple)
+            self._least_side = least_side(self.net, self._scored, bands, multiple)
 
     @property
     def heads(self) -> list[nn.Module]:
@@ -96,9 +99,9 @@ class OwnNetwork(BaseModel):
         read: list[Tensor] = []
         padded = self._padded_size(images)
         with self.heads[0].register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
-            scores = scores_in(self.net(self._fitted(images, padded)), self.num_classes)
+            scores = scores_in(self.net(self._fitted(images, padded)), self._scored)
         assert scores is not None
-        logits, features = as_logits(scores, self.gives_probabilities), read[-1]
+        logits, features = as_logits(scores, self.gives_probabilities, self.background), read[-1]
         if self.task == "classification":
             return logits.flatten(1), features.mean((2, 3)) if features.ndim == 4 else features
         if padded:

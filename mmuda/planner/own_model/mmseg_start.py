@@ -83,6 +83,14 @@ def read_starting_model(config: Path, checkpoint: Path, classes: Sequence[str]) 
     )
 
 
+def reduces_zero_label(config: Path) -> bool:
+    """Whether its data set or its pipeline takes a mask's 0 as unlabelled, and 1 as class 0."""
+    stock = load_config(config).to_dict()
+    dataset = (stock.get("test_dataloader") or {}).get("dataset", {})
+    steps = dataset.get("pipeline") or stock.get("test_pipeline") or ()
+    return any(part.get("reduce_zero_label") for part in (dataset, *steps))
+
+
 def _require_classes(count: int | None, checkpoint: Path, classes: Sequence[str]) -> None:
     if count != len(classes):
         raise UserError(

@@ -1,6 +1,6 @@
 """`--model` and the options that go with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +8,18 @@ from torch import nn
 
 from mmuda.datasets.class_base import MAX_IMAGE_CLASSES
 from mmuda.engine.config import load_config
-from mmuda.files import StrPath
+from mmuda.files import StrPath, list_files
 from mmuda.io.classes_file import is_coco, read_classes
 from mmuda.io.mask_sets import class_list
+from mmuda.io.pairing import MASK_ENDINGS
 from mmuda.models.own import specs
 from mmuda.planner.data.inputs import Inputs, ReadingRules
-from mmuda.planner.own_model.mmseg_start import StartingModel, read_starting_model
+from mmuda.planner.own_model.expected_input import hugging_face_processor
+from mmuda.planner.own_model.mmseg_start import (
+    StartingModel,
+    read_starting_model,
+    reduces_zero_label,
+)
 from mmuda.planner.own_model.torch_start import read_own_model
 from mmuda.runs.places import Paths, as_paths
 from mmuda.utils.errors import UserError
@@ -65,6 +71,7 @@ class ModelOptions:
         self, rules: ReadingRules, **places: Paths
     ) -> tuple[Inputs, StartingModel | None]:
         """The model is read now if the data alone does not give the task and the classes' order."""
+        self._require_values_from_1(places)
         if self.model is None or places.get("source_masks"):
             return Inputs.of(rules, None, (), **places), None
         if not (files := as_paths(places.get("classes"))):
@@ -82,3 +89,27 @@ class ModelOptions:
         if start and start.task != task:
             raise UserError(f"--model is for {start.task}, and the data is for {task}.")
         return start
+
+    def _require_values_from_1(self, places: Mapping[str, Paths]) -> None:
+        """Some models were trained on masks in which 0 is unlabelled and 1 is the first class."""
+        files = as_paths(places.get("classes"))
+        masks = [path for name in places if "masks" in name for path in as_paths(places[name])]
+        if not (masks and files and (setting := self._reducing_setting)) or is_coco(files[0]):
+            return
+        if not any(folder.is_dir() and list_files(folder, MASK_ENDINGS) for folder in masks):
+            return  # A labelling tool's files name their classes.
+        listed = read_classes(files[0])
+        if not listed.colours and (not listed.values or listed.values[0] == 0):
+            raise UserError(
+                f"--model has {setting}, so its masks have 0 for unlabelled pixels and 1 for "
+                f"{listed.names[0]}. Write each class's value after its name in {files[0]}, from "
+                f"`{listed.names[0]} 1` on, and give --ignore 0. If 0 is {listed.names[0]} in "
+                f"these masks, turn {setting} off."
+            )
+
+    @property
+    def _reducing_setting(self) -> str | None:
+        if self.is_mmseg:
+            return "reduce_zero_label" if reduces_zero_label(Path(str(self.model))) else None
+        processor = hugging_face_processor(str(self.model))
+        return "do_reduce_labels" if getattr(processor, "do_reduce_labels", False) else None

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mmuda.io.names import match_names
+from mmuda.io.names import match_names, spelling_key
 from mmuda.models.own import specs
 from mmuda.models.own.checkpoints import all_tensors, find_weights
 from mmuda.models.own.probing import bands_of, least_multiple, probe
 from mmuda.models.own.wrappers import PREFIX
 from mmuda.models.weights import load_exactly, read_weights_file
+from mmuda.planner.own_model.expected_input import STATISTIC, expected_input
 from mmuda.planner.own_model.mmseg_start import StartingModel
 from mmuda.utils.errors import UserError, some
 
@@ -24,7 +25,7 @@ _USUAL_SIZE = (224, 224)
 class _Loaded(NamedTuple):
     network: nn.Module
     options: Mapping[str, Any] = {}
-    preprocessing: Mapping[str, Any] = {}  # any mean, std and size that its files give
+    checkpoint: Mapping[str, Tensor] = {}  # all of its tensors
     note: str = ""
 
 
@@ -39,23 +40,33 @@ def read_own_model(
     """`size` is a height and width."""
     spec = specs.admit(model)
     with torch.random.fork_rng([]):
-        network, options, known, note = _load(spec, checkpoint, classes)
-    bands, size = bands_of(network.float()), size or known.get("size")
+        network, options, tensors, note = _load(spec, checkpoint, classes)
+    bands = bands_of(network.float())
+    expected = expected_input(spec, network, bands, tensors)
+    if expected.doubt and not (mean and std):
+        raise UserError(f"{expected.doubt} Give --mean and --std, for images of 0 to 1.")
+    limits, size = None if size else expected.limits, size or expected.size
     height, width = size or _USUAL_SIZE
-    found = probe(network, len(classes), (bands, height, width))
+    named = (n for n, name in enumerate(classes) if spelling_key(name) in ("background", "bg"))
+    background = next(named, None)
+    found = probe(network, len(classes), (bands, height, width), background)
     settings = found | dict(spec=spec, num_classes=len(classes), bands=bands)
     if found["type"] == "OwnClassifier":
         preprocessor, size = dict[str, Any](type="ImageNormaliser"), size or _USUAL_SIZE
     else:
-        preprocessor = dict(type="SegDataPreProcessor", bgr_to_rgb=True, size_divisor=1)
-        multiple = least_multiple(network, len(classes), bands)
+        preprocessor = dict(type="SegDataPreProcessor", size_divisor=1)
+        multiple = least_multiple(network, len(classes) - ("background" in found), bands)
         settings["multiple"], size = multiple, size if multiple else size or _USUAL_SIZE
-    for name, given in (("mean", mean), ("std", std)):
-        preprocessor[name] = _per_channel(name, given or known.get(name), bands)
+    preprocessor["bgr_to_rgb"] = not expected.is_bgr
+    for name, given, known in (("mean", mean, expected.mean), ("std", std, expected.std)):
+        preprocessor[name] = _per_channel(_checked(name, given, bands) or known, name, bands)
     settings |= dict(options=json.dumps(options), data_preprocessor=preprocessor)
     weights = {PREFIX + key: value for key, value in network.state_dict().items()}
-    description = f"It is {type(network).__name__}, as --model says. {_described(settings)}{note}"
-    return StartingModel("own", settings, {}, size, False, None, None, weights, description)
+    description = f"It is {type(network).__name__}, as --model says. {_described(settings)}"
+    description += expected.note + note
+    keeps_ratio = bool(limits and settings.get("multiple"))
+    size = limits if keeps_ratio else size
+    return StartingModel("own", settings, {}, size, keeps_ratio, None, None, weights, description)
 
 
 def _load(spec: str, checkpoint: Path | None, classes: Sequence[str]) -> _Loaded:
@@ -74,12 +85,12 @@ def _load(spec: str, checkpoint: Path | None, classes: Sequence[str]) -> _Loaded
     weights, place = find_weights(tensors, wanted, str(checkpoint))
     # A training script's own buffers and its loss lie beside the network's modules.
     modules = {key.partition(".")[0] for key in wanted}
-    beside = [k for k in weights if k not in wanted and (k in ("mean", "std") or "loss" in k)]
+    beside = [k for k in weights if k not in wanted and (STATISTIC.fullmatch(k) or "loss" in k)]
     beside += [k for k in weights if k.startswith(("optim", "criterion", "sched", "scaler", "ema"))]
     beside = [key for key in beside if key.partition(".")[0] not in modules]
     load_exactly(loaded.network, {k: weights[k] for k in weights.keys() - beside}, str(checkpoint))
     note = f" The weights are those under `{place}` in {checkpoint.name}." * bool(place)
-    return loaded._replace(note=note)
+    return loaded._replace(checkpoint=tensors, note=note)
 
 
 def _fitting_network(
@@ -97,9 +108,7 @@ def _fitting_network(
             outputs = len(stored) if len(stored) != classes else outputs
     if (bands, outputs) != (3, classes):
         network = specs.build_network(spec, outputs, bands, json.dumps(options))
-    known: Any = getattr(network, "pretrained_cfg", {})  # timm's
-    size = known.get("input_size", ())[1:] or ((299, 299) if "inception" in spec else None)
-    return _Loaded(network, options, {"size": size})
+    return _Loaded(network, options)
 
 
 def _from_hugging_face(folder: Path, classes: Sequence[str]) -> _Loaded:
@@ -123,36 +132,25 @@ def _from_hugging_face(folder: Path, classes: Sequence[str]) -> _Loaded:
                 "the classes in the model's order."
             )
     options = config.to_dict() | {"_name_or_path": ""}
-    return _Loaded(network, options, _hugging_face_preprocessing(folder, config))
+    return _Loaded(network, options)
 
 
-def _hugging_face_preprocessing(folder: Path, config: Any) -> dict[str, Any]:
-    file = folder / "preprocessor_config.json"
-    saved = json.loads(file.read_bytes()) if file.is_file() else {}
-    known = {name: saved.get(f"image_{name}") for name in ("mean", "std")}
-    if not saved.get("do_normalize", True):
-        known = {"mean": [0], "std": [1]}
-    size = saved.get("size") if saved.get("do_resize", True) else None
-    if not saved and config.architectures[0].endswith("Classification"):
-        size = getattr(config, "image_size", None)
-    if isinstance(size, Mapping):
-        size = saved.get("crop_size") or size
-        size = size.get("shortest_edge") or (size["height"], size["width"])
-    return known | {"size": (size, size) if isinstance(size, int) else size and tuple(size)}
-
-
-def _per_channel(name: str, given: Sequence[float] | None, bands: int) -> list[float]:
-    """For values from 0 to 255. A grey image has three equal channels."""
-    usual, channels = _IMAGENET[name], max(bands, 3)
-    values = given or ([sum(usual) / 3] if bands == 1 else [usual[c % 3] for c in range(channels)])
-    if len(values) not in (1, bands):
-        raise UserError(f"--{name} has {len(values)} values, and --model takes {bands} bands.")
-    if not all(-1 <= value <= 1 and (value > 0 or name == "mean") for value in values):
+def _checked(name: str, given: Sequence[float] | None, bands: int) -> Sequence[float] | None:
+    if given and len(given) not in (1, bands):
+        raise UserError(f"--{name} has {len(given)} values, and --model takes {bands} bands.")
+    if given and not all(-1 <= value <= 1 and (value > 0 or name == "mean") for value in given):
         raise UserError(
-            f"--{name} is for images of 0 to 1, so it cannot be {some(values)}. If yours is for 0 "
+            f"--{name} is for images of 0 to 1, so it cannot be {some(given)}. If yours is for 0 "
             "to 255, divide it by 255."
         )
-    return [255 * values[channel % len(values)] for channel in range(channels)]
+    return given
+
+
+def _per_channel(values: Sequence[float] | None, name: str, bands: int) -> list[float]:
+    """For values from 0 to 255. A grey image has three equal channels."""
+    values = values or _IMAGENET[name]
+    values = [sum(values) / len(values)] if bands == 1 else values
+    return [255 * values[channel % len(values)] for channel in range(max(bands, 3))]
 
 
 def _described(settings: Mapping[str, Any]) -> str:
@@ -160,7 +158,10 @@ def _described(settings: Mapping[str, Any]) -> str:
         " ".join(f"{x / 255:.3g}" for x in settings["data_preprocessor"][name][: settings["bands"]])
         for name in ("mean", "std")
     )
-    bands = {1: "grey images", 3: "RGB images"}.get(settings["bands"], f"{settings['bands']} bands")
+    colour = "RGB images" if settings["data_preprocessor"]["bgr_to_rgb"] else "BGR images"
+    bands = {1: "grey images", 3: colour}.get(settings["bands"], f"{settings['bands']} bands")
     kind = "probability" if settings["gives_probabilities"] else "logit"
     count = "for the second class" if settings["outputs"] == 1 else "for each class"
+    if "background" in settings:
+        count += " but the background, which is predicted where none is above 0.5"
     return f"It takes {bands} with the mean {mean} and std {std}, and gives a {kind} {count}."
