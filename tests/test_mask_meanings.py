@@ -13,6 +13,7 @@ from rasterio.enums import ColorInterp
 from stand_ins import save
 
 from mmuda import check, score
+from mmuda.cli import main
 from mmuda.datasets.folders import MaskFolders
 from mmuda.datasets.scenes import SceneCache, read_sample
 from mmuda.deploy.pages import pages_of
@@ -119,7 +120,22 @@ def test_a_palettes_transparent_entry():
     np.testing.assert_equal([read(THREE), read(PAINTED)], [IDS, IDS])
 
 
+def test_strokes_in_two_colours_are_no_cut_out():
+    save(Path("masks/a.png"), np.dstack([COLOURS[IDS], 255 * (IDS > 0)]))
+    with pytest.raises(UserError, match="is a colour image"):
+        read(TWO)
+
+
+def test_an_unknown_value_beside_the_background_is_no_cut_out():
+    save(Path("masks/a.png"), np.dstack([7 * SHAPE, 255 * (IDS > 0)]))
+    with pytest.raises(UserError, match="has the value 7"):
+        read(TWO)
+
+
 def test_cut_outs():
+    for colours in (PHOTO[..., :1], COLOURS[1] + 0 * PHOTO):
+        save(Path("masks/a.png"), np.dstack([colours, 255 * SHAPE]))
+        np.testing.assert_equal([read(TWO), read(TWO, threshold=127)], [SHAPE, SHAPE])
     save(Path("masks/a.png"), np.dstack([PHOTO, 255 * SHAPE]))
     np.testing.assert_equal([read(TWO), read(TWO, threshold=127)], [SHAPE, SHAPE])
     save(Path("masks/a.png"), np.dstack([*[255 - 255 * SHAPE] * 3, 255 * SHAPE]))
@@ -174,6 +190,8 @@ def test_a_title_does_not_shift_the_names(title):
     save(Path("images/a.png"), PHOTO)
     save(Path("masks/a.png"), IDS)
     assert "looks like a title" in checked(f"{title}\nsoil\nleaf\nfruit").problems[0]
+    with pytest.raises(UserError, match="looks like a title"):
+        score("masks", "masks", "classes.txt")
     assert not checked(f"name\n{title}\nsoil\nleaf\nfruit").problems
 
 
@@ -238,7 +256,10 @@ def test_a_list_picks_the_images_that_have_masks():
         save(Path(f"images/{name}.jpg"), PHOTO)
     for name in ("a", "b.1"):
         save(Path(f"masks/{name}.png"), IDS)
-    assert "a .txt file of their names" in checked().problems[0]
+    assert "pass --skip-unmasked" in checked().problems[0]
+    assert "1 of 3 images have no mask" in checked(skip_unmasked=True).warnings[0]
+    flags = [word for key, path in PLACES.items() for word in (f"--{key.replace('_', '-')}", path)]
+    assert not main(["check", *flags, "--skip-unmasked"])
     Path("sets/split").mkdir(parents=True)
     Path("sets/split/train.txt").write_bytes(b"\xef\xbb\xbfa.jpg\r\nb.1 \r\n\r\n")
     findings = checked(source="sets/split/train.txt")
@@ -308,6 +329,11 @@ def test_bands_are_read_in_the_order_of_their_colours():
     save(Path("masks/a.png"), IDS)
     (scaling,), raster = checked().profile.domains["source"].scalings, open_raster(path)
     np.testing.assert_equal(scaling(raster.read(), raster), PHOTO)
+    other = open_raster(save(Path("target/b.png"), PHOTO))
+    np.testing.assert_equal(scaling(other.read(), other), PHOTO)
+    (of_pngs,) = checked(target="target").profile.domains["target"].scalings
+    np.testing.assert_equal(of_pngs(raster.read(), raster), PHOTO)
+    np.testing.assert_equal(Scaling()(raster.read(), raster), PHOTO[..., ::-1])  # a stored run's
 
 
 def test_a_fourth_band_with_data_is_not_dropped_unasked():

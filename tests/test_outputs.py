@@ -89,6 +89,14 @@ def test_a_second_folder_goes_under_its_own_name(made, capsys):
     assert widths("both/masks") == {"images/a.png": 40, "y/images/a.png": 60, "y/images/b.png": 50}
 
 
+def test_a_file_that_cannot_be_read_is_named(made):
+    picture("in/a.jp2")
+    Path("in/b.HEIC").touch()
+    outcome = mmuda.predict(made / "first", "in", "out")
+    assert widths() == {"a.png": 40}
+    assert "is HEIF" in outcome.failures[Path("in/b.HEIC")]
+
+
 def test_a_video_and_a_folder_of_its_name_keep_their_own_masks(made):
     picture("in/clip/000001.png", 40)
     rasters.video("in/clip.mp4", [np.zeros((32, 48, 3), np.uint8)] * 2)

@@ -56,6 +56,7 @@ def adapt(
     mask_pattern: str | None = None,
     mask_threshold: float | None = None,
     undrawn_is_empty: bool = False,
+    skip_unmasked: bool = False,
     trust_guesses: bool = False,
     method: str = "default",
     backbone: str | None = None,
@@ -95,6 +96,7 @@ def adapt(
         mask_pattern: the masks' names, as in "{id}_manual1.gif".
         mask_threshold: mask values above this are the second class.
         undrawn_is_empty: in `target_masks`, an image with nothing drawn on it is all background.
+        skip_unmasked: leave out the source and validation images that have no mask.
         trust_guesses: accept labels that are a model's untouched guesses.
         method: "default", "source_only", or a method such as "bcdm".
         backbone: the network, if not the one that the plan chooses.
@@ -132,7 +134,7 @@ def adapt(
         raise UserError(f"--from leaves {from_run} as it is. Give an --out outside it.")
     places = dict(source=source, source_masks=source_masks, classes=classes, target=target)
     places |= dict(target_masks=target_masks, target_labels=target_labels)
-    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty)
+    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
     size, tile = (shape and (shape[1], shape[0]) for shape in (size, tile))
     budget = (train_options.get("iters"), train_options.get("batch_size"))
     request = Request(

@@ -42,6 +42,7 @@ def check(
     std: Sequence[float] | None = None,
     size: tuple[int, int] | None = None,
     undrawn_is_empty: bool = False,
+    skip_unmasked: bool = False,
     trust_guesses: bool = False,
     **places: Paths,
 ) -> Findings:
@@ -64,7 +65,7 @@ def check(
     Examples:
         >>> mmuda.check(source="photos", target="new photos").problems
     """
-    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty)
+    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
     rules = ReadingRules(tuple(ignore), bands, value_range, nodata, *for_masks)
     if config is None:
         if data_root or pair or cfg_options:

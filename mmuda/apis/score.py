@@ -11,6 +11,7 @@ from mmuda.datasets import label_sets
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores
 from mmuda.files import StrPath, list_files
 from mmuda.io.arrays import ARRAY_ENDINGS
+from mmuda.io.classes_file import doubt_of_title
 from mmuda.io.mask_sets import Mask, MaskSet, class_list, find_masks
 from mmuda.io.masks import IGNORE, MaskFormat, read_values
 from mmuda.io.pairing import MASK_ENDINGS, pair_up
@@ -53,7 +54,7 @@ def score(
         >>> mmuda.score("predicted/masks", "val/masks", "classes.txt")["mIoU"]
     """
     folder, labels, classes = Path(predictions), Path(labels), Path(classes)
-    guesses = _masks_in(folder, MASK_ENDINGS)
+    guesses, listed = _masks_in(folder, MASK_ENDINGS), None
     if not classes.is_file() and (preset := _PRESETS.get(str(classes).lower())):
         names, found = list(preset[0]), _preset_masks(guesses, labels, preset[1], ignore)
     else:
@@ -86,6 +87,9 @@ def score(
             if raster.nodata not in (None, *range(len(names))) and predicted.shape == truth.shape:
                 truth[predicted == raster.nodata] = IGNORE  # The image had no data there.
             confusion += confusion_matrix(predicted, truth, len(names), origin)
+    amounts = (confusion.sum(0) + confusion.sum(1)).tolist()
+    if listed and listed.may_have_title and (doubt := doubt_of_title(names, amounts)):
+        raise UserError(doubt)
     return iou_scores(confusion, names)
 
 

@@ -197,6 +197,11 @@ def _add_reading(parser: ArgumentParser) -> None:
         action="store_true",
         help="in --target-masks, an image with nothing drawn on it is background, not unlabelled",
     )
+    add(
+        "--skip-unmasked",
+        action="store_true",
+        help="leave out the source and validation images that have no mask",
+    )
     _add_trust(parser)
 
 

@@ -18,6 +18,7 @@ from mmuda.files import (
 from mmuda.io.list_files import Entry, class_number, read_list
 from mmuda.io.locating import find_entry
 from mmuda.io.names import spelling_key
+from mmuda.io.unread import note_on_unread
 from mmuda.registry import DATASETS
 from mmuda.utils.errors import UserError, some
 
@@ -38,6 +39,8 @@ class ClassFolders(ClassDataset):
             folder, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS if self.scaling else IMAGE_ENDINGS
         )
         if not images:
+            if unread := note_on_unread(folder):
+                raise UserError(f"{folder} has no images: {unread}")
             self.refuse(f"has no images in {folder}", expected, folder)
         paths = [str(folder / image) for image in images]
         if not self.labelled:

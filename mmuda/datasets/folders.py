@@ -50,7 +50,7 @@ class MaskFolders(BaseSegDataset):
         scaling: arguments of `Scaling`. With it, files are read at their stored values, and every
             page of a stack is a sample. Without it, each file is one image of RGB bytes.
         regions: a height and width. Larger images are divided, and each region is a sample.
-        mask_pattern, mask_threshold: as `--mask-pattern` and `--mask-threshold`.
+        mask_pattern, mask_threshold, skip_unmasked: as the options of `adapt`.
         reserves_ignore: the name `ignore` in the classes file marks pixels with no label.
     """
 
@@ -68,6 +68,7 @@ class MaskFolders(BaseSegDataset):
         mask_pattern: str | None = None,
         mask_threshold: float | None = None,
         reserves_ignore: bool = False,
+        skip_unmasked: bool = False,
         **kwargs: Any,
     ) -> None:
         def placed(path: str) -> Path:
@@ -86,6 +87,7 @@ class MaskFolders(BaseSegDataset):
         else:
             self._classes = class_list(listed, self._place or listed, ignore, reserves_ignore)
         self._ignore, self._pattern, self._threshold = ignore, mask_pattern, mask_threshold
+        self._skips_unmasked = skip_unmasked
         self._scaling = None if scaling is None else Scaling(**scaling)
         self._regions, self._scenes = regions, SceneCache()
         self._found = MaskSet({}, [], [], [])
@@ -139,12 +141,18 @@ class MaskFolders(BaseSegDataset):
         rules = (self._ignore, self._pattern, self._threshold)
         found = self._found = find_masks(self._folder, images, self._place, self._classes, *rules)
         cure = cure_for_unmasked(self._place, found) if found.unmasked else ""
-        if found.masks and not self._listed:
-            cure += " To use only some images, give a .txt file of their names for their folder."
+        unmasked = found.unmasked
+        if unmasked and found.masks and self._skips_unmasked:
+            self.notes.append(
+                f"In {self._folder}, {len(unmasked)} of {len(images)} images have no mask, and are "
+                f"left out: {some(unmasked, 3)}."
+            )
+            unmasked = []
+        elif found.masks:
+            cure += " To leave out all such images, pass --skip-unmasked."
         self.doubts = found.doubts
         self.problems = [f"In {self._folder}, {line}" for line in found.conflicts] + [
-            f"{self._folder / image} has no mask in {self._place}. {cure}"
-            for image in found.unmasked
+            f"{self._folder / image} has no mask in {self._place}. {cure}" for image in unmasked
         ]
         for image, mask in found.masks.items() if self._scaling else ():
             with suppress(UserError):  # It is reported where it is read.

@@ -87,6 +87,17 @@ def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
     )
 
 
+def doubt_of_title(names: Sequence[str], amounts: Sequence[float]) -> str | None:
+    """For a first name that looks like a title. A title leaves the first or last class unused."""
+    if not (unused := [names[end] for end in (-1, 0) if not amounts[end]]):
+        return None
+    return (
+        f"The first line of the classes file, {names[0]!r}, looks like a title, and no label is "
+        f"{unused[0]!r}. Remove a title, which shifts every name by one. If it is a class, put "
+        "the header `name` above it."
+    )
+
+
 def _rows_with_ranges(path: Path, text: str) -> list[Row]:
     lines, rows = text.split("\n"), []
     for row in text_rows(path, _RANGE.sub(r"\1", text)):

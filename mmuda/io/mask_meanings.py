@@ -16,6 +16,7 @@ from mmuda.io.rasters import open_raster
 from mmuda.io.tiffs import Tiff
 from mmuda.utils.errors import UserError
 
+_ALIKE = 32  # Colours that differ by less are not those of two classes.
 _ZERO_AND_255 = MaskFormat({0: 0, IGNORE: 1}, transparent=IGNORE)
 
 
@@ -56,21 +57,36 @@ def _with_transparency(
 ) -> MaskFormat:
     """Transparent pixels have no label if the background is painted, and else they are it."""
     background, painted, layer = background_id(classes, ()), set[int](), None
+    colours = set[tuple[int, ...]]()
+    may_be_cut_out = len(classes) == 2 and not form.colours
+    scribbled, cut_out = (replace(form, transparent=IGNORE, cut_out=x) for x in (False, True))
     for raster in (raster for raster in rasters if raster.has_transparency):
         for pixels in map(form.as_meant, _pages(raster)):
-            if pixels.alpha is None:
+            if pixels.alpha is None or not (seen := pixels.alpha > 0).any():
                 continue
-            layer, seen = raster.path, pixels.alpha > 0
-            if not (form.colours or pixels.is_grey or form.is_in_red(pixels)):
-                return replace(form, cut_out=len(classes) == 2, transparent=IGNORE)
-            with suppress(UserError):  # It is reported where it is read.
-                painted.update(
-                    _distinct(replace(form, transparent=IGNORE).ids(layer, pixels)[seen])
+            layer = layer or raster.path
+            if may_be_cut_out:
+                opaque = pixels.channels[seen]
+                own, counts = np.unique(
+                    opaque[:: len(opaque) // 4096 + 1], axis=0, return_counts=True
                 )
+                is_photo = 2 * np.sort(counts)[-3:].sum() < counts.sum()
+                if is_photo and opaque.any(1).mean() > 0.9:  # Much black would be a background.
+                    return cut_out
+                colours.update(map(tuple, own.tolist()))
+            with suppress(UserError):  # It is reported where it is read.
+                painted.update(_distinct(scribbled.ids(raster.path, pixels)[seen]))
             if background in painted and painted - {background, IGNORE}:
-                return replace(form, transparent=IGNORE)
-    if layer is None:
+                return scribbled
+    if not any(raster.has_transparency for raster in rasters):
         return form
+    if (
+        colours
+        and not painted
+        and all(map(any, colours))
+        and np.ptp([*colours], axis=0).max() < _ALIKE
+    ):
+        return cut_out
     if background not in painted:
         return replace(form, transparent=background)
     if form.threshold is None:
@@ -79,7 +95,7 @@ def _with_transparency(
             f"{classes[background]}. Save the transparency as grey or, if the opaque pixels are "
             "the second of two classes, pass --mask-threshold 127."
         )
-    return replace(form, cut_out=True, transparent=IGNORE)
+    return cut_out
 
 
 def _palette_conflict(rasters: Sequence[Raster], form: MaskFormat) -> str | None:

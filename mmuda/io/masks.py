@@ -101,7 +101,7 @@ class MaskFormat:
             f"{path} is a colour image, where a mask of numbers is expected. Use the original "
             "label files; for masks of your own, list `name R G B` in the classes file. If each "
             "object has a colour of its own on black, pass --mask-threshold 0."
-            + " Its transparency can mark the shapes of one class only."
+            + " Its transparency alone marks shapes only for two classes, if it cuts out a photo."
             * (alpha is not None)
         )
 

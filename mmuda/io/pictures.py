@@ -50,6 +50,7 @@ class Picture(Raster):
             self._set_size(image.height, image.width, Image.Image.getexif(image).get(ORIENTATION))
         self.has_alpha = mode in ("LA", "RGBA")
         self.bands = (1 if mode[0] in "1LIF" else 3) + self.has_alpha
+        self.colour_order = (1, 2, 3) if self.bands >= 3 else ()
         self.dtype = np.dtype("u2" if self._is_deep else "f4" if mode == "F" else "u1")
 
     def _page(self, page: int) -> np.ndarray:

@@ -24,6 +24,8 @@ class Scaling:
         low, high: for each of `bands`, the values that are scaled to 0 and 1.
         nodata: the value of pixels with no data. By default each file's own tag gives it.
         inverts: whether the scaled image is then turned into its negative, in grey.
+        colour_order: the domain's red, green and blue bands. A file that declares others is read
+            by its own. If this is empty, `bands` are the same in every file.
     """
 
     dtype: str = "uint8"
@@ -33,9 +35,10 @@ class Scaling:
     high: Sequence[float] = (255, 255, 255)
     nodata: float | None = None
     inverts: bool = False
+    colour_order: Sequence[int] = ()
 
     def __post_init__(self) -> None:
-        for name in ("bands", "low", "high"):
+        for name in ("bands", "low", "high", "colour_order"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
@@ -79,7 +82,13 @@ class Scaling:
         """The chosen bands. Grey and colour pictures may stand in for each other."""
         colours = raster.bands - raster.has_alpha
         if self.stored_bands in (raster.bands, colours):
-            return stored[..., [band - 1 for band in self.bands]]
+            bands = self.bands
+            if self.colour_order and raster.colour_order:
+                ours, own = (
+                    colours_first(x.colour_order, self.stored_bands) for x in (self, raster)
+                )
+                bands = [own[ours.index(band)] for band in bands]
+            return stored[..., [band - 1 for band in bands]]
         if (self.stored_bands, colours) == (3, 1):
             return stored[..., [0] * len(self.bands)]
         if (self.stored_bands, colours) == (1, 3):
@@ -134,6 +143,12 @@ class Scaling:
             f"{some([np.nanmin(pixels)])} to {some([np.nanmax(pixels)])}, where 8-bit images are "
             "expected. Give --range auto, or --range LO:HI with the values for black and white."
         )
+
+
+def colours_first(colour_order: Sequence[int], count: int) -> list[int]:
+    """All of `count` bands, beginning with red, green and blue."""
+    colours = [band for band in colour_order if band <= count]
+    return colours + [band for band in range(1, count + 1) if band not in colours]
 
 
 def inverted(pixels: np.ndarray) -> np.ndarray:

@@ -67,6 +67,8 @@ class Tiff(Raster):
                 self.nodata = _unrounded(float(nodata), self.dtype)
             # ImageJ gives all channels of a hyperstack the first one's palette.
             self.is_painted = _is_painted(first) and dict(sizes).get("C", 1) == 1
+            if self.is_painted or first.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
+                self.colour_order = (1, 2, 3)
             self.is_negative = first.photometric == PHOTOMETRIC.MINISWHITE
             self.palette = _palette(first) if self.is_painted else None
             # These writers tag a mask as negative and still mean the values that they store.

@@ -14,7 +14,7 @@ from mmuda.utils.errors import UserError
 
 
 class Video(Raster):
-    bands, dtype = 3, np.dtype(np.uint8)
+    bands, dtype, colour_order = 3, np.dtype(np.uint8), (1, 2, 3)
 
     def __init__(self, path: Path, kind: str) -> None:
         super().__init__(path, kind)

@@ -11,17 +11,13 @@ from mmuda.datasets.folders import MaskFolders
 from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.engine.config import dataset_type
 from mmuda.files import SHEET, StrPath, write_json
+from mmuda.io.classes_file import doubt_of_title
 from mmuda.io.names import label_key
 from mmuda.io.scaling import Scaling
 from mmuda.planner.data.contact_sheet import Predict, save_contact_sheet
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs, ReadingRules
-from mmuda.planner.data.inspection import (
-    doubt_of_fourth_band,
-    doubt_of_title,
-    inspect,
-    wrong_folder,
-)
+from mmuda.planner.data.inspection import doubt_of_fourth_band, inspect, wrong_folder
 from mmuda.planner.data.leaks import scored_and_trained
 from mmuda.planner.data.profile import PROFILE, DataProfile, DomainProfile
 from mmuda.planner.data.survey import Seen, survey
@@ -96,8 +92,9 @@ def check_datasets(
         doubts += getattr(dataset, "doubts", [])
         findings.problems += getattr(dataset, "problems", [])
         findings.warnings += getattr(dataset, "notes", [])
-    if any(getattr(dataset, "may_have_title", False) for dataset in datasets.get("source", ())):
-        doubts += doubt_of_title(findings)
+    shares = findings.shares.get("source")
+    if shares and any(getattr(source, "may_have_title", False) for source in datasets["source"]):
+        doubts += filter(None, [doubt_of_title(classes, [shares[name] for name in classes])])
     if not (rules and rules.bands):
         doubts += doubt_of_fourth_band(seen, findings)
     # A stored run goes on reading its data as it did.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from mmuda.io.classes_file import read_classes
+from mmuda.io.classes_file import is_coco, read_classes
 from mmuda.io.limits import ValueRange
 from mmuda.io.run_length_tables import TABLE_ENDINGS
 from mmuda.runs.places import Paths, as_paths, located, places_of
@@ -26,6 +26,7 @@ class ReadingRules:
     mask_pattern: str | None = None
     mask_threshold: float | None = None
     undrawn_is_empty: bool = False
+    skip_unmasked: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,8 @@ class Inputs:
             if self.task == "segmentation":
                 listed = self.classes or self.source_masks[index if role == "source" else 0 :]
                 config |= dict(classes_from=str(listed[0]), ignore=list(self.rules.ignore))
+                if own_masks and self.rules.skip_unmasked:
+                    config["skip_unmasked"] = True
                 if _lists_ignore(listed[0]):
                     config["reserves_ignore"] = True
                 for name in ("mask_pattern", "mask_threshold"):
@@ -168,7 +171,8 @@ class Inputs:
 
 
 def _lists_ignore(classes: Path) -> bool:
-    with suppress(UserError):  # It is a COCO file, or is reported where it is read.
-        listed = read_classes(classes)
-        return listed.without_ignore() != listed
+    with suppress(UserError):  # It is reported where it is read.
+        if not is_coco(classes):
+            listed = read_classes(classes)
+            return listed.without_ignore() != listed
     return False

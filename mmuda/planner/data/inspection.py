@@ -37,17 +37,6 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
     findings.warnings = list(dict.fromkeys(findings.warnings))
 
 
-def doubt_of_title(findings: Findings) -> Iterator[str]:
-    """For a first name that looks like a title. A title leaves the first or last class unused."""
-    shares, classes = findings.shares.get("source"), findings.classes
-    if shares and (unused := [name for name in (classes[-1], classes[0]) if not shares[name]]):
-        yield (
-            f"The first line of the classes file, {classes[0]!r}, looks like a title, and "
-            f"{unused[0]!r} never occurs in the source. Remove a title, which shifts every name by "
-            "one. If it is a class, put the header `name` above it."
-        )
-
-
 def doubt_of_fourth_band(
     seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings
 ) -> Iterator[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mmuda.io.limits import with_given_limits, with_limits
 from mmuda.io.raster import Raster
-from mmuda.io.scaling import Scaling
+from mmuda.io.scaling import Scaling, colours_first
 from mmuda.io.tiffs import Tiff
 from mmuda.planner.data.inputs import ReadingRules
 from mmuda.planner.data.survey import Seen
@@ -55,7 +55,9 @@ def scaling_for(
             f"{shallow.path} has 8 bits, and {first.path} holds {first.dtype} values. The 8-bit "
             "images keep their values, and the limits are for the others."
         )
-    bands = rules.bands or _colours_first([raster for raster, _ in read], count)
+    orders = (raster.colour_order for raster, _ in read if raster.colour_order)
+    colour_order = () if rules.bands or count < 3 else next(orders, (1, 2, 3))
+    bands = rules.bands or colours_first(colour_order, count)
     if outside := [band for band in bands if not 1 <= band <= count]:
         raise UserError(
             f"--bands names {some(outside)}, and {first.path} has the bands 1 to {count}."
@@ -63,36 +65,24 @@ def scaling_for(
     scaling = Scaling(first.dtype.name, count, bands, [0] * len(bands), [255] * len(bands))
     declared = {raster.nodata for raster, _ in read}
     nodata = declared.pop() if rules.nodata is None and len(declared) == 1 else rules.nodata
-    scaling = replace(scaling, nodata=nodata if _is_finite(nodata) else None)
+    scaling = replace(
+        scaling, nodata=nodata if _is_finite(nodata) else None, colour_order=colour_order
+    )
     for raster, pixels in read:
         scaling.selected(pixels, raster)  # It refuses a file with other bands.
+    if deep and scaling.nodata is None and rules.nodata is None:
+        marks = [fill for fill in with_limits(scaling, deep)[1] if _marks_no_data(fill, first)]
+        scaling = replace(scaling, nodata=marks[0] if len(marks) == 1 else None)
     if rules.value_range not in (None, "auto"):
         return with_given_limits(scaling, rules.value_range), notes
     if deep or rules.value_range:
         scaling, fills = with_limits(scaling, deep or read)
-        marks = [fill for fill in fills if _marks_no_data(fill, first)]
-        if len(marks) == 1 and scaling.nodata is None and rules.nodata is None:
-            scaling, fills = with_limits(replace(scaling, nodata=marks[0]), deep or read)
-            fills -= {*marks}
         notes += [
             f"The value {fill:g} is common in {first.path.parent} and far from all others, so the "
             f"limits leave it out. If it marks pixels with no data, pass --nodata={fill:.9g}."
-            for fill in sorted(fills)
+            for fill in sorted(fills - {scaling.nodata})
         ]
     return scaling, notes
-
-
-def _colours_first(rasters: Sequence[Raster], count: int) -> list[int]:
-    """The bands that the files declare as red, green and blue, and then the others."""
-    orders = {r.colour_order or (1, 2, 3): r for r in rasters if r.bands >= 3}
-    if len(orders) > 1:
-        first, second, *_ = orders.values()
-        raise UserError(
-            f"{first.path} and {second.path} declare their colours in different orders. Save "
-            "them alike or, if they are alike, give the bands of red, green and blue to --bands."
-        )
-    colours = [band for band in next(iter(orders), ()) if band <= count]
-    return colours + [band for band in range(1, count + 1) if band not in colours]
 
 
 def _marks_no_data(fill: float, raster: Raster) -> bool:
