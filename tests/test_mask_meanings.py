@@ -191,7 +191,7 @@ def test_a_title_does_not_shift_the_names(title):
     save(Path("masks/a.png"), IDS)
     assert "looks like a title" in checked(f"{title}\nsoil\nleaf\nfruit").problems[0]
     with pytest.raises(UserError, match="looks like a title"):
-        score("masks", "masks", "classes.txt")
+        score(save(Path("predicted/a.png"), IDS).parent, "masks", "classes.txt")
     assert not checked(f"name\n{title}\nsoil\nleaf\nfruit").problems
 
 
