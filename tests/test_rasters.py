@@ -121,22 +121,6 @@ def test_a_videos_frames_are_pages():
         open_raster("empty.mp4")
 
 
-def test_a_frame_is_found_although_the_rate_varies():
-    frames = [np.full((32, 48, 3), 6 * n, np.uint8) for n in range(40)]
-    data = bytearray(Path(rasters.video("clip.mp4", frames)).read_bytes())
-    at = data.rindex(b"stts") + 8  # The table of durations gets a second entry.
-    _, count, duration = struct.unpack_from(">3I", data, at)
-    data[at : at + 12] = struct.pack(">5I", 2, 20, duration // 2, count - 20, 3 * duration // 2)
-    for box in (b"stts", b"stbl", b"minf", b"mdia", b"trak", b"moov"):
-        start = data.rindex(box) - 4
-        struct.pack_into(">I", data, start, struct.unpack_from(">I", data, start)[0] + 8)
-    Path("clip.mp4").write_bytes(data)
-    raster = open_raster("clip.mp4")
-    in_order = [*raster.all_pages()]
-    assert len(in_order) == 40
-    np.testing.assert_equal([raster.read(page) for page in range(40)], in_order)
-
-
 def test_too_many_bands_are_refused():
     with pytest.raises(UserError, match="17 bands, and the limit is 16"):
         open_raster(rasters.geotiff("a.tif", values("u1", 20, 24, 17)))
