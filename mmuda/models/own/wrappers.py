@@ -119,10 +119,11 @@ class OwnNetwork(BaseModel):
 
     def _padded_size(self, images: Tensor) -> tuple[int, ...] | None:
         """The height and width that the network gets, or None if it takes the images' own."""
-        sides = tuple(images.shape[2:])
-        # An exported graph cannot branch on the size.
-        if not torch.onnx.is_in_onnx_export() and min(sides) < self._least_side:
-            sides = tuple(max(side, self._least_side) for side in sides)
+        sides: tuple[Any, ...] = tuple(images.shape[2:])
+        # An exported graph cannot branch on the size, so it always takes the maximum.
+        is_exported = torch.onnx.is_in_onnx_export()
+        if self._least_side > self.multiple and (is_exported or min(sides) < self._least_side):
+            sides = tuple(torch.sym_max(side, self._least_side) for side in sides)
         elif self.multiple == 1:
             return None
         return tuple(rounded_up(side, self.multiple) for side in sides)
