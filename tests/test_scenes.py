@@ -50,8 +50,11 @@ def test_objects_in_the_fourth_band_are_learnt_and_every_command_agrees(trained)
 
     mmuda.predict(run, trained / "val", "out")
     scored = mmuda.score("out/masks", trained / "val masks", trained / "classes.txt")
-    assert scored["per_class"] == pytest.approx(metrics["per_class"])
-    assert scored["per_class_dice"] == pytest.approx(metrics["per_class_dice"])
+    is_adapted = results(run)["chosen"]["model"] == "adapted"
+    chosen = results(run if is_adapted else run / "source_only")["metrics"]
+    assert chosen["foreground_IoU"] >= metrics["foreground_IoU"]
+    assert scored["per_class"] == pytest.approx(chosen["per_class"])
+    assert scored["per_class_dice"] == pytest.approx(chosen["per_class_dice"])
     (config,) = run.glob("*.py")
     assert mmuda.test(config, run, work_dir="tested", tta=True)["metrics"]["foreground_IoU"] > 80
 
@@ -111,7 +114,7 @@ def test_other_bands_are_refused_and_another_range_can_be_given(trained, capsys)
 
 def test_a_finished_run_keeps_slim_snapshots_that_still_open(trained):
     *snapshots, last = sorted((trained / "run").glob("*.pth"), key=lambda path: int(path.stem[5:]))
-    assert len(snapshots) == 4
+    assert len(snapshots) == 1, "the start of the last stage"
     assert all(snapshot.stat().st_size < last.stat().st_size / 2 for snapshot in snapshots)
     assert Trained(snapshots[0]).meta["iteration"] == 120
     assert len(list((trained / "run/source_only").glob("*.pth"))) == 1

@@ -18,6 +18,7 @@ from mmuda.evaluation.probe import Probe
 from mmuda.io.tables import markdown_table
 from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
+from mmuda.runs.checkpoints import checkpoints_in
 from mmuda.runs.results import BASELINE
 from mmuda.runs.trained import Trained
 
@@ -59,6 +60,12 @@ def with_target_labels(forward: Path, reverse: Path) -> float:
         return score(probe)
 
 
+def first_stage(run: Path) -> float:
+    """The score before the target is learnt from, with the look that the plan chose."""
+    with sharing_features(keep=True):
+        return score(Probe(Trained(checkpoints_in(run)[0], cached=True)))
+
+
 def score(probe: Probe) -> float:
     return probe.tallies(probe.data.val).scores(probe.headline)[0]
 
@@ -77,23 +84,27 @@ def main() -> None:
     add("--seeds", nargs="+", type=int, default=[0])
     add("--ignore", type=int, action="append", default=[])
     add("--oracle", action="store_true", help="also score the recipe on the target's labels")
+    add("--ablation", action="store_true", help="also score the first stage alone")
     add("--work-dir", type=Path, default=Path("work_dirs/shifts"))
     options = parser.parse_args()
     rows = []
     for shift in options.shifts:
         name, source, target = shift.split(":")
-        runs, oracles = [], []
+        runs, oracles, firsts = [], [], []
         for seed in options.seeds:
             field, shared = options.root / name, dict(seed=seed, ignore=options.ignore)
             folder = options.work_dir / name / f"seed{seed}"
             forward, reverse = folder / f"{source}-to-{target}", folder / f"{target}-to-{source}"
             runs.append(run(field, source, target, forward, **shared))
+            if options.ablation:
+                firsts.append(first_stage(forward))
             if options.oracle:
                 run(field, target, source, reverse, **shared)
                 oracles.append(with_target_labels(forward, reverse))
         gains = [results["verdict"]["gain"] for results in runs]
         row = {"Shift": f"{name}, {source}→{target}"}
         row["Source-only"] = shown([gain["source_only"] for gain in gains])
+        row |= {"First stage": shown(firsts)} if firsts else {}
         row["Default"] = shown([gain["adapted"] for gain in gains])
         row |= {"Target labels": shown(oracles)} if oracles else {}
         row["Verdict"] = ", ".join(results["verdict"]["status"] for results in runs)
