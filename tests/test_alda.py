@@ -32,7 +32,8 @@ def terms_of(method, verdicts, logits, labels):
     net.forward = lambda batch, keep=False: outputs[batch]
     net.forward_both = lambda *batches, **options: (outputs[source], outputs[target])
     method.build(net)
-    method.discriminator = torch.nn.Identity()
+    if method.adversary:
+        del method.discriminator[:]  # With no layers, its verdicts are the features.
     *_, update = method.updates(net, 1.0)
     if update.both:
         return update.both(source, target)

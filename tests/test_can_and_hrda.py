@@ -85,6 +85,7 @@ def hrda():
         backbone = dict(type="MLP", in_channels=1, out_channels=1)
         model = TwoScaleSegmentor(head, (16, 16), backbone=backbone, decode_head=head)
     model.backbone = Stages([nn.Conv2d(3, 4, 2, 2), nn.Conv2d(4, 5, 2, 2)])
+    model.backbone.least_side = 4
     return model.double(), torch.randn(2, 3, 32, 32, dtype=torch.float64)
 
 
