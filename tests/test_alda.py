@@ -32,7 +32,7 @@ def terms_of(method, verdicts, logits, labels):
     net.forward = lambda batch, keep=False: outputs[batch]
     net.forward_both = lambda *batches, **options: (outputs[source], outputs[target])
     method.build(net)
-    if method.adversary:
+    if hasattr(method, "discriminator"):
         del method.discriminator[:]  # With no layers, its verdicts are the features.
     *_, update = method.updates(net, 1.0)
     if update.both:

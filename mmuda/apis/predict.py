@@ -32,6 +32,7 @@ from mmuda.runs.choice import Chosen, chosen_model
 from mmuda.runs.guesses import GuessRecord
 from mmuda.runs.trained import Trained
 from mmuda.runs.work_folder import make_folder
+from mmuda.utils.devices import require_device
 from mmuda.utils.errors import NoRoomError, UserError
 from mmuda.utils.progress import progress_bar
 
@@ -87,6 +88,7 @@ def predict(
     places = [Path(p) for p in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
     if tile and min(tile) < 32:
         raise UserError(f"--tile needs 32 pixels a side or more, not {tile[0]}x{tile[1]}.")
+    device = device and require_device(device)
     outcome = Predicted([], {}, chosen_model(Path(run)))
     trained = Trained(outcome.chosen.checkpoint, device)
     segments, folders = trained.task == "segmentation", _input_folders(places, out)
