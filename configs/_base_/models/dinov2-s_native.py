@@ -1,7 +1,9 @@
 # DINOv2 with its last four blocks tuned, joined with a small U-Net at the image's resolution.
 _base_ = "dinov2-s_detail.py"
 model = dict(
-    backbone=dict(stride=16, trained_blocks=4, out_blocks=(5, 8, 11), cache_mb=1024),
+    backbone=dict(
+        stride=16, trained_blocks=4, out_blocks=(5, 8, 11), cache_mb=1024, caches_training=False
+    ),
     neck=dict(
         _delete_=True,
         type="NativeNeck",

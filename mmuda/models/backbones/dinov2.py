@@ -41,6 +41,7 @@ class DINOv2(nn.Module):
         in_channels: the number of bands.
         half_weights: round the pretrained weights to float16, which halves the checkpoints.
         stride: an even number of the image's pixels for each patch. Images are resized to suit.
+        caches_training: False passes the cache by in training, where no image comes again.
     """
 
     least_side = 4  # of an image, with any of our necks
@@ -58,6 +59,7 @@ class DINOv2(nn.Module):
         in_channels: int = 3,
         half_weights: bool = False,
         stride: int = PATCH,
+        caches_training: bool = True,
     ) -> None:
         from timm.models.vision_transformer import Block  # takes seconds, and few runs need it
 
@@ -69,7 +71,7 @@ class DINOv2(nn.Module):
             raise ValueError(f"out_blocks must rise, and end with the last of {depth} blocks")
         self.pooled, self.frozen_blocks = pooled, depth - trained_blocks
         self.half_weights, self.stride = half_weights, stride
-        self.tunes_blocks = trained_blocks > 0 and not adapter_rank
+        self.caches_training = caches_training
         self.out_channels = 2 * width if pooled else width
         norm: Any = partial(nn.LayerNorm, eps=1e-6)
         self.patch_embed = nn.Conv2d(in_channels, width, PATCH, PATCH)
@@ -108,7 +110,7 @@ class DINOv2(nn.Module):
     @property
     def caches(self) -> bool:
         """Whether training is far quicker on an image that it has seen before."""
-        return self._cache is not None and self.cls_token.is_cpu and not self.tunes_blocks
+        return self._cache is not None and self.cls_token.is_cpu and self.caches_training
 
     def select_weights(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Ours, out of those of `transformers`, of timm or of the authors' own code."""
@@ -125,7 +127,7 @@ class DINOv2(nn.Module):
 
     def _recalled(self, images: Tensor, grid: list[int]) -> Tensor:
         compute = partial(self._frozen_pass, grid=grid)
-        is_new = self.training and self.tunes_blocks  # Tuned blocks get new crops in every batch.
+        is_new = self.training and not self.caches_training
         if self._cache is None or not images.is_cpu or images.requires_grad or is_new:
             return compute(images)
         return self._through_cache(self._cache, images, compute, grid[0] * grid[1])
