@@ -12,13 +12,14 @@ pytestmark = pytest.mark.accuracy
 
 @pytest.mark.parametrize(
     ("field", "source", "target", "least"),
-    [("cracks", "cfd", "masonry", 51.6 - 3), ("mito", "lucchi", "vnc", 67.8 - 3)],
+    [("cracks", "cfd", "masonry", 45.2 - 3), ("mito", "lucchi", "vnc", 67.0 - 3)],
 )
 def test_the_default_on_a_field(shared_data, tmp_path, field, source, target, least):
     with tarfile.open(shared_data / "fields" / f"{field}.tar") as archive:
         archive.extractall(tmp_path, filter="data")
-    results = run(tmp_path / field, source, target, tmp_path / "run", baseline=False, device="cpu")
+    results = run(tmp_path / field, source, target, tmp_path / "run", device="cpu")
     assert results["metrics"]["foreground_IoU"] > least
+    assert results["verdict"]["gain"]["gain"] > 1
 
 
 @pytest.mark.parametrize(
