@@ -11,12 +11,13 @@ import pytest
 import runs
 
 from mmuda import engine, sweep
+from mmuda.apis.train import train_and_select
 from mmuda.datasets.holding_out import held_out_indices
 from mmuda.evaluation import label_free
 from mmuda.evaluation.bootstrap import Tallies, paired_gain
 from mmuda.evaluation.explanation import explain
 from mmuda.evaluation.probe import Samples
-from mmuda.evaluation.selection import label_free_scores, select, select_among, train_and_select
+from mmuda.evaluation.selection import label_free_scores, select, select_among
 from mmuda.evaluation.verdict import judge
 from mmuda.runs.run_data import RunData
 from mmuda.runs.trained import Trained

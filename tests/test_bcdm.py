@@ -11,7 +11,7 @@ import torch
 from mmseg.models import ResNet
 
 from mmuda.engine.updater import Updater
-from mmuda.models import winograd
+from mmuda.models.kernels import winograd
 from mmuda.registry import MODELS
 from mmuda.utils.errors import UserError
 

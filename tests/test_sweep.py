@@ -168,9 +168,9 @@ def test_an_edit_of_a_shipped_method_counts_but_a_move_or_an_upgrade_does_not(
     text = Path(alda.__file__).read_text("utf-8")
     sweep([ALDA], seeds=[0], data_root=root)
     assert not repeats('"""\n', ' More words."""\n')
-    assert repeats("predicted == labels", "predicted != labels")
+    assert repeats("confidence > threshold", "confidence < threshold")
     monkeypatch.setattr("mmuda.__version__", "99")
-    assert not repeats("predicted == labels", "labels == predicted")
+    assert not repeats("confidence > threshold", "threshold < confidence")
 
 
 def test_absent_data_fails_only_its_runs(root, started):

@@ -55,8 +55,10 @@ def test_tta_flips_predictions_back(root, trained, tmp_path):
     def agreement(tta):
         masks = []
         for data_root in (root, mirror.parent):
-            engine.test(cfg, folder, data_root=data_root, tta=tta, out="out")
-            masks.append(np.array(Image.open("out/lindau/lindau_000000_000019_leftImg8bit.png")))
+            out = Path("out", data_root.name)  # Another input's masks would not be replaced.
+            engine.test(cfg, folder, data_root=data_root, tta=tta, out=out)
+            mask = out / "lindau/lindau_000000_000019_leftImg8bit.png"
+            masks.append(np.array(Image.open(mask)))
         return (masks[0] == masks[1][:, ::-1]).mean()
 
     assert agreement(tta=True) > 0.99 > agreement(tta=False)
