@@ -13,7 +13,7 @@ import yaml
 from mmuda.files import read_text
 from mmuda.io.class_rows import NO_CLASS, USE_A_TABLE, Row, refuse, text_rows
 from mmuda.io.masks import IGNORE, MAX_CLASSES, Colour, MaskFormat
-from mmuda.io.names import spelling_key
+from mmuda.io.names import is_background
 from mmuda.utils.errors import UserError, some
 
 _RANGE = re.compile(r"(?<![\w.])(\d+)\.\.(\d+)\b")
@@ -122,11 +122,11 @@ def _begins_with_title(rows: Sequence[Row], text: str) -> bool:
     if len(rows) < 3 or text.split("\n")[: rows[0].line - 1] != [""] * (rows[0].line - 1):
         return False
     first, *others = (row.name for row in rows)
-    if spelling_key(first) in ("background", "bg"):
+    if is_background(first):
         return False
     return bool(
         _TITLE.search(first)
-        or spelling_key(others[0]) in ("background", "bg")
+        or is_background(others[0])
         or rows[1].line - rows[0].line > rows[2].line - rows[1].line
         or (first[:1].isupper() and not any(name[:1].isupper() for name in others))
         or len(first.split()) > max(2, *(len(name.split()) for name in others))

@@ -23,9 +23,13 @@ def words_of(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\d+|[^\W\d_]+", name.casefold()))
 
 
+def is_background(name: str) -> bool:
+    return spelling_key(name) in ("background", "bg")
+
+
 def foreground(classes: Sequence[str]) -> list[int]:
     """The ids of all classes but the one named background, or else of all but the first."""
-    named = [i for i, name in enumerate(classes) if spelling_key(name) in ("background", "bg")]
+    named = [i for i, name in enumerate(classes) if is_background(name)]
     return [index for index in range(len(classes)) if index != (named or [0])[0]]
 
 

@@ -23,10 +23,6 @@ from mmuda.runs.results import BASELINE
 from mmuda.utils.errors import UserError, some
 
 
-def stored_config(run: Path) -> Config:
-    return stored_run(run).config
-
-
 def stored_run(run: Path) -> StoredRun:
     """As its last whole checkpoint has it."""
     found = latest_whole_checkpoint(run)

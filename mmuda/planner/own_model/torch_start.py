@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mmuda.io.names import match_names, spelling_key
+from mmuda.io.names import is_background, match_names
 from mmuda.models.own import specs
 from mmuda.models.own.checkpoints import all_tensors, find_weights
 from mmuda.models.own.probing import bands_of, least_multiple, probe
@@ -47,7 +47,7 @@ def read_own_model(
         raise UserError(f"{expected.doubt} Give --mean and --std, for images of 0 to 1.")
     limits, size = None if size else expected.limits, size or expected.size
     height, width = size or _USUAL_SIZE
-    named = (n for n, name in enumerate(classes) if spelling_key(name) in ("background", "bg"))
+    named = (n for n, name in enumerate(classes) if is_background(name))
     background = next(named, None)
     found = probe(network, len(classes), (bands, height, width), background)
     settings = found | dict(spec=spec, num_classes=len(classes), bands=bands)
