@@ -26,6 +26,7 @@ class Recipe:
             from that range of fractions of the area.
         ten_crops: whether a classifier is scored on ten crops.
         zooms: whether each domain has a size of its own, around which its crops are zoomed.
+        is_large: whether a batch needs more memory than a small GPU has.
     """
 
     model: str | None
@@ -43,6 +44,7 @@ class Recipe:
     sampler: str = "ShuffleSampler"
     guard_probe: int = 32
     zooms: bool = False
+    is_large: bool = False
 
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
@@ -85,6 +87,7 @@ _RESNET_SEGMENTOR = Recipe(
     changes=_stages(source_augment=_JITTER),
     crop=(160, 240),
     sampler="ClassBalancedSampler",
+    is_large=True,
 )
 _RESNET_CLASSIFIER = Recipe(
     "r18_linear",
@@ -121,6 +124,7 @@ RECIPES = {
             crop=(512, 512),
             sampler="RareClassSampler",
             guard_probe=64,
+            is_large=True,
         ),
         "dinov2-s-native": Recipe(
             "dinov2-s_native",
@@ -210,6 +214,7 @@ FINE_TUNING = {
         | _stages(method=dict(iou_weight=1, source_weight=1), iters=(0, 100), batch_size=4),
         crop=(128, 128),
         interpolation="bilinear",
+        is_large=True,
     ),
     "classification": Recipe(
         None,
@@ -238,6 +243,13 @@ SOURCE_FREE: dict[str, dict[str, dict[str, Any]]] = {
 }
 # A named method takes the settings that it has in these configs, which are sized for short runs.
 _TUNED_IN = {"segmentation": "_r18_camvid-day-to-dusk", "classification": "_r18_amazon-to-webcam"}
+
+
+def default_backbone(classes: int) -> tuple[str, str]:
+    """The recipe of the default method for so many classes of a mask, and the reason for it."""
+    if classes == 2:
+        return "dinov2-s-native", "it joins DINOv2's features with fine edges"
+    return "dinov2-s", "DINOv2's features hold across domains"
 
 
 def methods_for(task: str) -> dict[str, str]:
