@@ -13,12 +13,14 @@ from mmuda.runs.trained import Trained
 from mmuda.runs.work_folder import make_folder
 from mmuda.utils.errors import UserError
 
+_FORMATS = {".onnx": "onnx"} | dict.fromkeys((".pt", ".pth", ".safetensors"), "state_dict")
+
 
 def export(
     run: StrPath,
     out: StrPath,
     *,
-    format: str = "onnx",
+    format: str | None = None,
     size: tuple[int, int] | None = None,
     images: StrPath | None = None,
     int8: bool = False,
@@ -29,14 +31,16 @@ def export(
         run: a finished work folder, for its chosen model, or a checkpoint.
         out: the file to write, or the folder for mmseg's config and checkpoint. Only an unchanged
             export of the same run is replaced.
-        format: "onnx", "mmseg", or "state_dict" for a network that was given as `model`.
+        format: "onnx", "mmseg", or "state_dict" for a network that was given as `model`. By
+            default the ending of `out` decides: `.onnx`; `.pt`, `.pth` or `.safetensors`; or none,
+            for mmseg's folder.
         size: width and height of a float input, in place of the preprocessing.
         images: a folder to check and calibrate the ONNX file on; the run's target by default.
         int8: quantise the ONNX file's weights and activations to 8 bits.
 
     Returns:
-        The `files`, their `megabytes` and the `chosen` model. An ONNX file also has its
-        `agreement` with `predict`, and its `milliseconds` per image on this CPU.
+        The `files`, their `format` and `megabytes`, and the `chosen` model. An ONNX file also has
+        its `agreement` with `predict`, and its `milliseconds` per image on this CPU.
 
     Raises:
         UserError: if the run is unfinished, the format does not fit it, another file is in the
@@ -46,8 +50,7 @@ def export(
         >>> mmuda.export("run", "model.onnx")
     """
     out = Path(out)
-    if format not in ("onnx", "mmseg", "state_dict"):
-        raise UserError(f"--format is onnx, mmseg or state_dict, not {format!r}.")
+    format = _format_for(out, format)
     if format != "onnx" and (size or images or int8):
         raise UserError("--size, --images and --int8 are for --format onnx.")
     if size and min(size) < 16:
@@ -65,7 +68,7 @@ def export(
         if format == "state_dict":
             make_folder(out.parent, "--out")
             with folder.writing(out.name, origin) as scratch:
-                outcome = write_state_dict(chosen.checkpoint, scratch, out.suffix)
+                outcome = write_state_dict(chosen.checkpoint, scratch, out.suffix.lower())
         elif format == "mmseg":
             from mmuda.deploy.to_mmseg import stock_model
 
@@ -84,7 +87,20 @@ def export(
                 if not folder.recorded(out.name) and has_same_graph(out, scratch):
                     folder.note(out.name, origin, sha256(out))
     megabytes = sum(file.stat().st_size for file in files) / 1e6
-    return {"files": files, **outcome, "megabytes": megabytes, "chosen": chosen}
+    return {"files": files, "format": format, **outcome, "megabytes": megabytes, "chosen": chosen}
+
+
+def _format_for(out: Path, given: str | None) -> str:
+    if given not in (None, "onnx", "mmseg", "state_dict"):
+        raise UserError(f"--format is onnx, mmseg or state_dict, not {given!r}.")
+    implied = _FORMATS.get(out.suffix.lower())
+    if given and implied and given != implied:
+        raise UserError(
+            f"A name like {out.name} is for --format {implied}, not {given}. Change one of the two."
+        )
+    if format := given or implied or ("" if out.suffix else "mmseg"):
+        return format
+    raise UserError(f"End --out {out} in one of {', '.join(_FORMATS)}, or give --format.")
 
 
 def _origin(run: Path, checkpoint: Path) -> Origin:

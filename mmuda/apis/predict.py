@@ -9,9 +9,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.mask_files import MaskWriter, masks_for
+from mmuda.deploy.objects.files import ObjectWriter
+from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import pages_of
-from mmuda.deploy.predictor import Predictor
 from mmuda.files import (
     ALL_IMAGE_ENDINGS,
     PREDICTED,
@@ -28,9 +30,8 @@ from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
 from mmuda.io.unread import UNREAD_ENDINGS, note_on_unread, why_unread
-from mmuda.runs.choice import Chosen, chosen_model
+from mmuda.runs.choice import Chosen
 from mmuda.runs.guesses import GuessRecord
-from mmuda.runs.trained import Trained
 from mmuda.runs.work_folder import make_folder
 from mmuda.utils.devices import require_device
 from mmuda.utils.errors import NoRoomError, UserError
@@ -62,17 +63,20 @@ def predict(
     device: str | None = None,
     mask_values: bool = False,
     value_range: ValueRange | None = None,
+    objects: bool = False,
 ) -> Predicted:
     """Write masks and overlays, or `predictions.csv`. A bad file is reported and passed over.
 
     Args:
-        run: a finished work folder, for its chosen model, or a checkpoint.
+        run: a finished work folder, for its chosen model, a checkpoint, or an exported ONNX file.
         inputs: images, stacks, videos and folders of them.
         out: the folder to write to. Only unchanged results of the same inputs are replaced.
         tile: the width and height of windows that are each treated as an image.
         mask_values: write the values or colours of the source's masks instead of class ids.
         value_range: the stored values for black and white, or "auto" to measure them on `inputs`.
             By default they are those of the run's target.
+        objects: also number and measure the objects, in `objects/`, `objects.csv` and
+            `summary.csv`.
 
     Returns:
         The files that are `done`, the `failures` and `warnings` with their reasons, the `chosen`
@@ -89,12 +93,13 @@ def predict(
     if tile and min(tile) < 32:
         raise UserError(f"--tile needs 32 pixels a side or more, not {tile[0]}x{tile[1]}.")
     device = device and require_device(device)
-    outcome = Predicted([], {}, chosen_model(Path(run)))
-    trained = Trained(outcome.chosen.checkpoint, device)
-    segments, folders = trained.task == "segmentation", _input_folders(places, out)
-    if (tile or mask_values) and not segments:
-        raise UserError("--tile and --mask-values are for segmentation, and this run classifies.")
-    rasters, spec = dict[Path, Raster](), trained.input_spec
+    predictor, chosen = open_predictor(Path(run), device, tile)
+    outcome, rasters = Predicted([], {}, chosen), dict[Path, Raster]()
+    segments, folders = predictor.task == "segmentation", _input_folders(places, out)
+    if (tile or mask_values or objects) and not segments:
+        raise UserError(
+            "--tile, --mask-values and --objects are for segmentation, and this run classifies."
+        )
     for file in dict.fromkeys(file for own in folders for file in own.files):
         with _reporting(file, outcome):
             rasters[file] = open_raster(file)
@@ -102,16 +107,19 @@ def predict(
         with _reporting(file, outcome):
             raise UserError(why_unread(file))
     if value_range and rasters:
-        scaling = with_range(spec.scaling or Scaling(), value_range, [*rasters.values()])
-        spec = replace(spec, scaling=scaling)
-    predictor = Predictor(trained, tile and (tile[1], tile[0]), spec)
+        scaling = predictor.spec.scaling or Scaling()
+        predictor.read_with(with_range(scaling, value_range, [*rasters.values()]))
     make_folder(out, "--out")
     total = sum(raster.pages * predictor.work(raster.size) for raster in rasters.values())
     with progress_bar("Predicting", total) as bar:
         if segments:
             _refuse_a_users_folders(out)
-            writer = MaskWriter(predictor, OutputFolder(out), mask_values, bar.update)
+            folder = OutputFolder(out)
+            measured = ObjectWriter(predictor, folder) if objects else None
+            writer = MaskWriter(predictor, folder, mask_values, bar.update, measured)
             _segment(writer, _among(folders, rasters), rasters, outcome)
+            if measured:
+                measured.save_tables()
         else:
             _classify(predictor, PredictionTable(out), folders, rasters, outcome, bar.update)
     for file in outcome.done:
@@ -139,14 +147,14 @@ def _segment(
 
 
 def _classify(
-    predictor: Predictor,
+    predictor: BasePredictor,
     table: PredictionTable,
     folders: Sequence[InputFolder],
     rasters: Mapping[Path, Raster],
     outcome: Predicted,
     advance: Callable[[int], object],
 ) -> None:
-    pages, classes = dict[Path, Pages](), predictor.trained.classes
+    pages, classes = dict[Path, Pages](), predictor.classes
     for file, raster in rasters.items():
         with _reporting(file, outcome):
             found = map(predictor.classify, pages_of(raster, predictor.spec.scaling))

@@ -4,16 +4,23 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 import tifffile
+from PIL import Image
 
+from mmuda.deploy.base import BasePredictor
+from mmuda.deploy.objects.files import ObjectWriter
+from mmuda.deploy.objects.finding import PageObjects
 from mmuda.deploy.pages import Page, pages_of
-from mmuda.deploy.predictor import Predictor
+from mmuda.deploy.tables import listed_name
+from mmuda.files import explaining_full_disk
 from mmuda.io.images import read_image, write_png
 from mmuda.io.masks import IGNORE
 from mmuda.io.output_names import InputFolder, Namer
 from mmuda.io.outputs import UNKNOWN, Origin, OutputFolder
+from mmuda.io.overlays import outlined
 from mmuda.io.palettes import overlay
 from mmuda.io.raster import MAX_PIXELS, Raster
 from mmuda.io.tiffs import Tiff, write_geotiff
@@ -22,6 +29,10 @@ from mmuda.runs.guesses import GuessRecord
 from mmuda.utils.errors import UserError
 
 _OVERLAY_SIDE = 4096  # the most that the overlay of a scene that is read by window has
+_SPOOLED = 2**26  # bytes of strips that wait in memory for their objects; more go to the disk
+_NO_DATA_COLOUR = (1, 2, 3)  # nearly black, and unlike any colour that a class is likely to have
+
+_Predict = Callable[[Page], Iterator[np.ndarray]]  # gives strips of class ids
 
 
 class MaskWriter:
@@ -30,19 +41,22 @@ class MaskWriter:
     Args:
         own_values: write each class as the value or colour that it had in the source's masks.
         advance: is told of the work done, in the units of `Predictor.work`.
+        objects: if given, it writes each mask's objects.
     """
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: BasePredictor,
         folder: OutputFolder,
         own_values: bool,
         advance: Callable[[int], object],
+        objects: ObjectWriter | None = None,
     ) -> None:
         self._predictor, self._folder, self._advance = predictor, folder, advance
-        self._guesses, trained = GuessRecord(folder.folder), predictor.trained
-        values = own_values and trained.meta.get("mask_values")
-        self._table, self._nodata = _value_table(np.array(values or range(len(trained.classes))))
+        self._guesses, self._objects = GuessRecord(folder.folder), objects
+        values = (own_values and predictor.mask_values) or range(len(predictor.classes))
+        self._table, self._nodata = _value_table(np.array(values))
+        self._colours = None if own_values else _png_palette(predictor.palette)
 
     def names(
         self, inputs: Sequence[InputFolder], rasters: Mapping[Path, Raster]
@@ -61,26 +75,38 @@ class MaskWriter:
         return Namer(files_of, folder.owner, folder.origin_of).names(inputs)
 
     def _has_overlay(self, raster: Raster, name: Path) -> bool:
-        """Whether the overlay of that name is painted over this image, which shows whose it is."""
+        """Whether version 0.2, which recorded no inputs, painted that overlay over this image."""
         with suppress(UserError):
             painted = read_image(self._folder.folder / _overlays_for(raster, name)[0])
             if painted.shape[:2] == raster.size:
                 picture = next(pages_of(raster, self._predictor.spec.scaling)).shown()
                 every_id = np.arange(IGNORE + 1)
-                paints = overlay(np.zeros(3, np.uint8), every_id, self._predictor.trained.palette)
+                paints = overlay(np.zeros(3, np.uint8), every_id, self._predictor.palette)
                 digits = 256 ** np.arange(3)
                 return bool(np.isin((painted - picture // 2) @ digits, paints @ digits).all())
         return False
 
     def write(self, raster: Raster, name: Path) -> None:
+        if not self._objects:
+            return self._write_masks(raster, name, [self._predictor.strips] * raster.pages)
+        folder = self._folder.folder
+        with explaining_full_disk(folder), SpooledTemporaryFile(_SPOOLED, dir=folder) as spool:
+            pages = [PageObjects(self._predictor, spool) for _ in range(raster.pages)]
+            self._write_masks(raster, name, [page.strips for page in pages])
+            listed = listed_name(raster.path, name)
+            self._objects.write(raster, listed, masks_for(raster, name), pages)
+
+    def _write_masks(self, raster: Raster, name: Path, predicts: Sequence[_Predict]) -> None:
+        """`predicts` has a function for each page."""
         files, origin = masks_for(raster, name), self._folder.origin_of(raster.path)
         pages = pages_of(raster, self._predictor.spec.scaling)
         previews: list[tuple[Path, np.ndarray]] = []
-        shown = zip(pages, _overlays_for(raster, name), strict=True)
-        masks = (self._strips(*pair, previews) for pair in shown)
+        shown = zip(pages, predicts, _overlays_for(raster, name), strict=True)
+        masks = (self._strips(*each, previews) for each in shown)
         if isinstance(raster, Video):
             for file, strips in zip(files, masks, strict=True):
-                self._write_png(file, np.concatenate([*strips]), origin)
+                with self._folder.writing(file, origin) as scratch:
+                    self._write_png(scratch, strips)
                 self._write_overlays(previews, origin)
             return
         with self._folder.writing(files[0], origin) as scratch:
@@ -90,7 +116,7 @@ class MaskWriter:
                 assert isinstance(raster, Tiff)
                 write_geotiff(scratch, next(masks), raster, self._nodata)
             else:
-                write_png(scratch, np.concatenate([*next(masks)]))
+                self._write_png(scratch, next(masks))
         self._write_overlays(previews, origin)
 
     def _write_stack(
@@ -104,27 +130,39 @@ class MaskWriter:
                 file.write(page, photometric=photometric, compression="zlib", metadata=None)
                 self._write_overlays(previews, self._folder.origin_of(raster.path))
 
-    def _strips(self, page: Page, name: Path, previews: list) -> Iterator[np.ndarray]:
+    def _strips(
+        self, page: Page, predict: _Predict, name: Path, previews: list
+    ) -> Iterator[np.ndarray]:
         """The mask's values. When they end, the page's overlay is added to `previews`."""
         on_disk = page.stored is None and page.picture is None
         step = math.ceil(max(page.size) / _OVERLAY_SIDE) if on_disk else 1
-        top, painted = 0, []
-        for ids in self._guesses.passing(page.raster.path, self._predictor.strips(page)):
+        top, pictures, masks = 0, [], []
+        for ids in self._guesses.passing(page.raster.path, predict(page)):
             kept = np.s_[-top % step :: step, ::step]
-            picture = page.shown(top, top + len(ids))[kept]
-            painted.append(overlay(picture, ids[kept], self._predictor.trained.palette))
+            pictures.append(page.shown(top, top + len(ids))[kept].copy())
+            masks.append(ids[kept].copy())  # A view would keep the whole strip alive.
             top += len(ids)
             self._advance(self._predictor.work(page.size) * len(ids) // page.size[0])
             yield self._table[ids]
-        previews.append((name, np.concatenate(painted)))
+        picture, ids = np.concatenate(pictures), np.concatenate(masks)
+        del pictures, masks
+        previews.append(
+            (name, outlined(picture, ids, self._predictor.palette, self._predictor.classes))
+        )
 
     def _write_overlays(self, previews: list[tuple[Path, np.ndarray]], origin: Origin) -> None:
         while previews:
-            self._write_png(*previews.pop(), origin)
+            name, pixels = previews.pop()
+            with self._folder.writing(name, origin) as scratch:
+                write_png(scratch, pixels)
 
-    def _write_png(self, name: Path, pixels: np.ndarray, origin: Origin) -> None:
-        with self._folder.writing(name, origin) as scratch:
-            write_png(scratch, pixels)
+    def _write_png(self, path: Path, strips: Iterable[np.ndarray]) -> None:
+        """Class ids get a palette, without which they would look black."""
+        if self._colours is None:
+            return write_png(path, np.concatenate([*strips]))
+        mask = Image.fromarray(np.concatenate([*strips]))
+        mask.putpalette(self._colours)
+        mask.save(path, "png")
 
 
 def masks_for(raster: Raster, name: Path) -> list[Path]:
@@ -146,6 +184,12 @@ def _overlays_for(raster: Raster, name: Path) -> list[Path]:
 
 def _one_for_each_page(raster: Raster, name: Path) -> list[Path]:
     return [name.with_suffix("") / f"{number:06}.png" for number in range(1, raster.pages + 1)]
+
+
+def _png_palette(palette: Sequence[Sequence[int]]) -> bytes:
+    colours = np.full((IGNORE + 1, 3), _NO_DATA_COLOUR, np.uint8)
+    colours[: len(palette)] = palette
+    return colours.tobytes()
 
 
 def _value_table(values: np.ndarray) -> tuple[np.ndarray, int]:

@@ -2,25 +2,30 @@
 
 import sys
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch import nn
 
+from mmuda.deploy.base import BasePredictor
+from mmuda.deploy.objects.files import object_rows
+from mmuda.deploy.objects.finding import PageObjects
+from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import Page, page_of_array, pages_of
-from mmuda.deploy.predictor import Predictor
 from mmuda.files import StrPath
 from mmuda.io.limits import with_given_limits
-from mmuda.io.palettes import overlay
+from mmuda.io.overlays import outlined
 from mmuda.io.pictures import turned_upright
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
 from mmuda.models.own.specs import admit
-from mmuda.runs.choice import Chosen, chosen_model
-from mmuda.runs.trained import Trained
+from mmuda.runs.choice import Chosen
 from mmuda.utils.errors import UserError
 
 AnyImage = StrPath | Image.Image | np.ndarray
@@ -39,9 +44,9 @@ class Model:
             "source_only"), and a `sentence` that says why.
     """
 
-    def __init__(self, predictor: Predictor, chosen: Chosen) -> None:
+    def __init__(self, predictor: BasePredictor, chosen: Chosen) -> None:
         self._predictor, self.chosen = predictor, chosen
-        self.task, self.classes = predictor.trained.task, predictor.trained.classes
+        self.task, self.classes = predictor.task, predictor.classes
 
     def __repr__(self) -> str:
         return f"<mmuda model for {self.task}. {self.chosen.sentence}>"
@@ -65,10 +70,23 @@ class Model:
         return dict(zip(self.classes, values, strict=True))
 
     def overlay(self, image: AnyImage) -> Image.Image:
-        """The image, or a stack's first page, with a segmentor's classes painted over it."""
+        """The image, or a stack's first page, with a segmentor's objects outlined."""
         self._require("segmentation", "overlay")
-        page, palette = next(self._pages(image)), self._predictor.trained.palette
-        return Image.fromarray(overlay(page.shown(), self._predictor.segment(page), palette))
+        page, palette = next(self._pages(image)), self._predictor.palette
+        ids = self._predictor.segment(page)
+        return Image.fromarray(outlined(page.shown(), ids, palette, self.classes))
+
+    def objects(self, image: AnyImage) -> list[dict[str, Any]]:
+        """A segmentor's objects, as the rows of `objects.csv`. `pandas.DataFrame` takes them."""
+        self._require("segmentation", "objects")
+        found = []
+        with TemporaryFile() as spool:
+            for page in self._pages(image):
+                found.append(PageObjects(self._predictor, spool))
+                deque(found[-1].strips(page), maxlen=0)
+                deque(found[-1].labels(), maxlen=0)
+        name = "" if isinstance(image, Image.Image | np.ndarray) else Path(image).name
+        return object_rows(name, page.raster, found, self.classes)
 
     def _require(self, task: str, method: str) -> None:
         if self.task != task:
@@ -101,7 +119,7 @@ def load(
     """Load a trained model, which gives what `mmuda predict` gives.
 
     Args:
-        run: a finished work folder, for its chosen model, or a checkpoint.
+        run: a finished work folder, for its chosen model, a checkpoint, or an exported ONNX file.
         device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
         tile: the width and height of windows that are each treated as an image.
         value_range: the values for black and white, such as (0, 1), if not the run's target's.
@@ -118,12 +136,10 @@ def load(
     """
     if model is not None:
         admit(model)
-    chosen = chosen_model(Path(run))
+    predictor, chosen = open_predictor(Path(run), device, tile)
+    if value_range:
+        scaling = replace(predictor.spec.scaling or Scaling(), dtype="float32")
+        predictor.read_with(with_given_limits(scaling, value_range))
     if chosen.model:
         print(chosen.sentence, file=sys.stderr)
-    trained = Trained(chosen.checkpoint, device)
-    spec = trained.input_spec
-    if value_range:
-        scaling = replace(spec.scaling or Scaling(), dtype="float32")
-        spec = replace(spec, scaling=with_given_limits(scaling, value_range))
-    return Model(Predictor(trained, tile and (tile[1], tile[0]), spec), chosen)
+    return Model(predictor, chosen)

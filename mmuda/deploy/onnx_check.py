@@ -67,10 +67,10 @@ def check_onnx(
     return min(agreements)
 
 
-def open_onnx(path: Path) -> onnxruntime.InferenceSession:
+def open_onnx(file: Path | bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
 def onnx_labels(session: onnxruntime.InferenceSession, given: np.ndarray) -> np.ndarray:

@@ -51,6 +51,19 @@ class Page:
             return None
         return self.scaling.missing(self._stored(start, stop), self.raster)
 
+    def intensity(self, start: int, stop: int) -> np.ndarray:
+        """Each pixel's mean stored value, over the model's bands that have data there."""
+        if self.picture is not None and self.stored is None:
+            return self.picture[start:stop].mean(2, np.float32)
+        stored = self._stored(start, stop)
+        values, valid = (
+            self.scaling.selected(stored, self.raster),
+            ~self.scaling.invalid(stored, self.raster),
+        )
+        if self.picture is not None and self.raster.has_alpha:
+            values, valid = values[..., :-1], valid[..., :-1]
+        return values.sum(2, np.float32, where=valid) / valid.sum(2, np.float32).clip(1)
+
     def _stored(self, start: int, stop: int | None) -> np.ndarray:
         if self.stored is not None:
             return self.stored[start:stop]
@@ -70,7 +83,8 @@ def pages_of(raster: Raster, scaling: Scaling | None) -> Iterator[Page]:
             )
         every_band = Scaling(stored_bands=raster.bands, bands=range(1, raster.bands + 1))
         for page in range(raster.pages):
-            stored = raster.read_with_gaps(page) if every_band.allows_missing(raster) else None
+            tells_more = every_band.allows_missing(raster) or raster.dtype != np.uint8
+            stored = raster.read_with_gaps(page) if tells_more else None
             yield Page(raster, every_band, stored, read_image(raster.path, page))
     elif raster.reads_windows and pixels > _READ_WHOLE:
         yield Page(raster, scaling or Scaling())

@@ -1,9 +1,11 @@
 """From scaled pixels to the network's input, as an `InputSpec` says."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmuda.datasets.geometry import resized_like_pillow
 from mmuda.runs.input_spec import InputSpec
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -18,20 +20,33 @@ class Preparation(nn.Module):
         self.mean = nn.Buffer(torch.tensor(spec.mean).view(-1, 1, 1))
         self.std = nn.Buffer(torch.tensor(spec.std).view(-1, 1, 1))
 
+    def of_image(self, pixels: np.ndarray) -> Tensor:
+        """One H×W×C image as a batch, resized by the function that resized it in training."""
+        spec, device = self.spec, self.mean.device
+        if not (spec.antialias and (size := spec.size_for(*pixels.shape[:2]))):
+            return self(torch.from_numpy(pixels)[None].to(device))
+        resized = torch.from_numpy(resized_like_pillow(pixels, size[::-1], spec.mode)).to(device)
+        return self.normalised(self.cropped(resized[None].float().permute(0, 3, 1, 2)))
+
     def forward(self, images: Tensor, were_bytes: bool = False) -> Tensor:
         is_bytes = (were_bytes or images.dtype == torch.uint8) and len(self.mean) <= 3
-        return self.normalised(self.resized(images.float().permute(0, 3, 1, 2), is_bytes))
+        pixels = self.resized(images.float().permute(0, 3, 1, 2), is_bytes)
+        return self.normalised(self.cropped(pixels))
 
     def resized(self, pixels: Tensor, is_bytes: bool) -> Tensor:
+        """In torch, for an exported graph and for configs that do not antialias."""
         spec = self.spec
         if size := spec.size_for(*pixels.shape[2:]):
             # Pillow rounds to bytes after each axis.
             for step in [(pixels.shape[2], size[1]), size] if spec.antialias else [size]:
                 pixels = F.interpolate(pixels, step, mode=spec.mode, antialias=spec.antialias)
                 pixels = (pixels + 0.5).floor().clamp(0, 255) if is_bytes else pixels
-        if spec.crop:
-            top, left = ((side - spec.crop) // 2 for side in pixels.shape[2:])
-            pixels = pixels[..., top : top + spec.crop, left : left + spec.crop]
+        return pixels
+
+    def cropped(self, pixels: Tensor) -> Tensor:
+        if crop := self.spec.crop:
+            top, left = ((side - crop) // 2 for side in pixels.shape[2:])
+            pixels = pixels[..., top : top + crop, left : left + crop]
         return pixels
 
     def normalised(self, pixels: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ def write_state_dict(file: Path, path: Path, ending: str) -> dict[str, Any]:
     model = checkpoint["meta"].get("config", {}).get("model", {})
     if "spec" not in model:
         raise UserError(
-            "--format state_dict is for a PyTorch network that you gave as --model. For this run, "
-            "use --format onnx or mmseg."
+            "A state_dict file is for a PyTorch network that you gave as --model. For this run, "
+            "use --format onnx or mmseg, as in --out model.onnx."
         )
     weights = {key.removeprefix(PREFIX): value for key, value in checkpoint["state_dict"].items()}
     if ending == ".safetensors":  # It refuses tensors that share their memory.

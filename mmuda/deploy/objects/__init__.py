@@ -1,0 +1,1 @@
+"""Numbering, measuring and saving the objects in predicted masks."""
