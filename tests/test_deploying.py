@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -103,7 +104,7 @@ def test_tiles_cover_the_image_and_bound_the_networks_input(run, shape):
         seen.append(piece.shape[2:])
         return Rows.of(piece.float())
 
-    predictor._of_tile, predictor.trained.model.num_classes = strongest_channel, 3
+    predictor._of_tile, predictor.classes = strongest_channel, ["red", "green", "blue"]
     assert np.array_equal(predictor.segment(image), image.argmax(2))
     assert set(seen) == {(40, 48)}
 
@@ -162,6 +163,7 @@ def test_onnx_gives_what_predict_gives_at_any_size(root, scene, config):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == trained.classes
     assert not tensorrt.unsupported("model.onnx")
     assert b"site-packages" not in Path("model.onnx").read_bytes()
+    exported = mmuda.load("model.onnx")
     for size in ((211, 173), (50, 90)):
         image = cv2.resize(scene, size)
         labels, confidence = session.run(None, {"image": np.stack([image] * 3)})
@@ -169,9 +171,10 @@ def test_onnx_gives_what_predict_gives_at_any_size(root, scene, config):
             expected = Predictor(trained).segment(image)
             assert len(np.unique(expected)) > 2
             assert (labels == expected).mean() >= 0.995
+            assert (exported(image) == expected).mean() >= 0.995
         else:
             index, probability = Predictor(trained).classify(image)
-            assert labels.tolist() == [index] * 3
+            assert labels.tolist() == [index] * 3 and exported(image) == trained.classes[index]
             assert confidence == pytest.approx([probability] * 3, rel=0.01)
 
 
@@ -181,6 +184,9 @@ def test_a_fixed_size_takes_floats_and_a_wrong_file_is_noticed(root, run, scene)
     (given,) = onnxruntime.InferenceSession("model.onnx").get_inputs()
     assert (given.type, given.shape[1:]) == ("tensor(float)", [3, 64, 96])
     assert not tensorrt.unsupported("model.onnx")
+    small = cv2.resize(scene, (96, 64))
+    predicted = Predictor(Trained(run), spec=replace(Trained(run).input_spec, size=(64, 96)))
+    assert (mmuda.load("model.onnx")(small) == predicted.segment(small)).mean() >= 0.995
     other = Trained(runs.train(root, seed=1))
     with pytest.raises(UserError, match="agrees with `predict` on"):
         check_onnx(Path("model.onnx"), other, [scene], (64, 96))

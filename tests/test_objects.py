@@ -1,6 +1,7 @@
 """Objects and their measurements, palette masks and overlays."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def test_blocks_give_what_scikit_image_gives_for_the_whole(shape, step):
     measures, lengths = Measures(numbering.count, len(shape)), (3, 0.5, 0.25)[-len(shape) :]
     for block in zip(*map(blocks, (labels, ids, values, values / 2)), strict=True):
         measures.add(*block)
-    rows = measures.objects("abc", Spacing(lengths, "mm"))
+    rows = measures.objects(["a", "b", "c"], Spacing(lengths, "mm"))
     for row, region in zip(rows, regionprops(whole, values), strict=True):
         axes = "zyx"[-len(shape) :]
         assert (row["object"], row["area"]) == (region.label, region.area)
@@ -219,7 +220,9 @@ def test_masks_have_colours_and_are_read_back_as_their_ids(monkeypatch, lines):
     assert np.array_equal(mask.convert("RGB"), np.array(Bright.palette)[1 * ids])
     found = find_masks(Path("in"), [Path("a.png")], Path("out/masks"), classes, (), None, None)
     assert not found.doubts and np.array_equal(found.masks[Path("a.png")].read(0), ids)
-    assert mmuda.score("out/masks", "out/masks", "classes.txt")["mIoU"] == 100
+    assert (
+        mmuda.score("out/masks", shutil.copytree("out/masks", "copy"), "classes.txt")["mIoU"] == 100
+    )
 
 
 def test_an_overlay_outlines_objects_and_leaves_the_background():
@@ -231,7 +234,9 @@ def test_an_overlay_outlines_objects_and_leaves_the_background():
     assert object_classes(["cat", "Background", "dog"]) == [0, 2]
 
 
-@pytest.mark.parametrize(("name", "format"), [("x.pt", "onnx"), ("x.onnx", "mmseg"), ("x.h5", None)])
+@pytest.mark.parametrize(
+    ("name", "format"), [("x.pt", "onnx"), ("x.onnx", "mmseg"), ("x.h5", None)]
+)
 def test_export_refuses_an_ending_that_is_not_its_formats(name, format):
     with pytest.raises(mmuda.UserError, match="--format"):
         mmuda.export("run", name, format=format)

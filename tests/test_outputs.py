@@ -17,9 +17,13 @@ from stand_ins import save
 
 import mmuda
 from mmuda.cli import main
+from mmuda.io.images import write_png
 from mmuda.io.outlines import outlines
+from mmuda.io.outputs import Origin, OutputFolder
+from mmuda.io.palettes import overlay
 from mmuda.io.run_lengths import part_codes
 from mmuda.io.tables import read_csv
+from mmuda.runs.trained import Trained
 from mmuda.utils.errors import UserError
 
 NETWORKS = """
@@ -108,6 +112,10 @@ def test_masks_with_no_recorded_input_are_known_by_their_overlays(made):
     picture("in/a.png")
     save(Path("other/a.png"), np.full((32, 40, 3), 200))
     mmuda.predict(made / "first", "in", "out")
+    image, ids = (np.asarray(Image.open(f"{place}/a.png")) for place in ("in", "out/masks"))
+    # Version 0.2 painted every pixel.
+    with OutputFolder(Path("out")).writing("overlays/a.png", Origin("../in/a.png")) as scratch:
+        write_png(scratch, overlay(image, ids, Trained(made / "first").palette))
     before = Path("out/overlays/a.png").read_bytes()
     forget_inputs("out")
     assert mmuda.predict(made / "second", "other", "out").renamed

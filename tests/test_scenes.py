@@ -69,6 +69,12 @@ def test_objects_in_the_fourth_band_are_learnt_and_every_command_agrees(trained)
         (labels,), _ = session.run(None, {"image": image[None].astype(np.float32)})
         assert (labels == model(image)).mean() > 0.9995
 
+    rasters.geotiff("gap/a.tif", np.pad(stored, ((9, 0), (0, 0), (0, 0))), nodata=0)
+    for name, given in (("ours", run), ("exported", "model.onnx")):
+        assert not main(["predict", str(given), "gap", "--out", name, "--objects"])
+    assert np.array_equal(*(tifffile.imread(f"{f}/masks/a.tif") for f in ("ours", "exported")))
+    assert Path("ours/summary.csv").read_text() == Path("exported/summary.csv").read_text()
+
 
 def test_a_geotiff_gives_a_geotiff_and_windows_on_disk_give_the_same(trained, monkeypatch):
     pixels, mask = rasters.spots(9, level=1100, gain=1.6)

@@ -94,11 +94,12 @@ def add_distill(parser: ArgumentParser) -> None:
 
 def add_predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source_run", metavar="RUN", help=_RUN)
+    add("source_run", metavar="RUN", help="a work folder, a checkpoint or an exported .onnx file")
     add("inputs", nargs="+", metavar="INPUT", help="images, stacks, videos, or folders of them")
     add("--out", required=True, metavar="DIR", help="for masks/ and overlays/, or predictions.csv")
     add("--tile", type=_size, metavar="WxH", help="treat each such piece as an image of its own")
     add("--mask-values", action="store_true", help="write your masks' own values, not class ids")
+    add("--objects", action="store_true", help="also number, count and measure the objects")
     _add_range(parser, "by default the run's target's; `auto` measures them on these inputs")
     options.add_device(parser)
 
@@ -109,8 +110,7 @@ def add_export(parser: ArgumentParser) -> None:
     add(
         "--format",
         choices=["onnx", "mmseg", "state_dict"],
-        default="onnx",
-        help="state_dict gives weights for the class of your own --model; default: onnx",
+        help="state_dict is for the class of your own --model; default: by --out's ending",
     )
     add("--out", required=True, metavar="PATH", help="the file, or a folder for mmseg's files")
     add("--int8", action="store_true", help="quantise the ONNX file, calibrated on target images")
