@@ -89,7 +89,7 @@ class MaskWriter:
     def write(self, raster: Raster, name: Path) -> None:
         if not self._objects:
             return self._write_masks(raster, name, [self._predictor.strips] * raster.pages)
-        folder = self._folder.folder
+        folder = str(self._folder.folder)
         with explaining_full_disk(folder), SpooledTemporaryFile(_SPOOLED, dir=folder) as spool:
             pages = [PageObjects(self._predictor, spool) for _ in range(raster.pages)]
             self._write_masks(raster, name, [page.strips for page in pages])
