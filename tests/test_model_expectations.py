@@ -165,9 +165,48 @@ def test_a_pixel_with_no_sigmoid_above_a_half_is_background(classes, expected):
 def test_sigmoids_need_a_background_and_only_they_may_lack_its_channel():
     with pytest.raises(UserError, match=r"independent sigmoids.*Add `background`"):
         read_own_model(sigmoids(), None, ["leaf", "fruit"])
-    for last in (nn.Identity(), nn.Softmax(1)):
-        with pytest.raises(UserError, match="end the network with that sigmoid"):
-            read_own_model(nn.Sequential(sigmoids()[0], last), None, ["background", "a", "b"])
+    for last, first in ((nn.Identity(), "soil"), (nn.Softmax(1), "background")):
+        with pytest.raises(UserError, match="list `background` too"):
+            read_own_model(nn.Sequential(sigmoids()[0], last), None, [first, "a", "b"])
+
+
+def planned(network, classes):
+    pixels = np.zeros((40, 40, 3), np.uint8)
+    pixels[:10, :, 1] = pixels[-5:, :, 0] = 255
+    save(Path("target/a.png"), pixels)
+    Path("classes.txt").write_text("\n".join(classes))
+    data = dict(model=network, target="target", classes="classes.txt")
+    return mmuda.adapt(out="run", plan_only=True, device="cpu", **data)
+
+
+def test_logits_are_read_as_sigmoids_only_if_the_background_turns_all_of_them_off():
+    logits, softmax = sigmoids()[0], sigmoids()[0]
+    softmax.weight.data -= softmax.weight.mean(0)
+    with pytest.raises(UserError, match=r"independent sigmoids.*Add `background`"):
+        planned(logits, ["leaf", "fruit"])
+    with pytest.raises(UserError, match="gives 2 logits, and --classes lists 3"):
+        planned(softmax, ["background", "leaf", "fruit"])
+    assert "background" not in planned(softmax, ["leaf", "fruit"])["model"]
+    assert planned(logits, ["background", "leaf", "fruit"])["model"]["background"] == 0
+    model = wrapped(read_own_model(logits, None, ["background", "leaf", "fruit"]))
+    pixels = torch.tensor([[-0.2, -0.1, 0], [-1, 0.1, 0], [0.1, -1, 0]]).T[None, :, None]
+    assert predict_logits(model, pixels).whole().argmax(1).flatten().tolist() == [0, 1, 2]
+
+
+def test_ignore_is_no_class_of_a_segmentor():
+    Path("dataset.json").write_text('{"labels": {"background": 0, "blob": 1, "ignore": 2}}')
+    places = dict(target=".", classes="dataset.json")
+    for segmentor in (small(), nn.Conv2d(3, 2, 1)):
+        inputs, start = ModelOptions(segmentor).with_inputs(ReadingRules(), **places)
+        assert (inputs.model_classes, start.model["num_classes"]) == (tuple(TWO), 2)
+    classifier = nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    inputs, _ = ModelOptions(classifier).with_inputs(ReadingRules(), **places)
+    assert inputs.model_classes == (*TWO, "ignore")
+    save(Path("target/a.png"), np.tri(40))
+    save(Path("masks/a.png"), np.tile([0, 0, 1, 2], (40, 10)))
+    found = mmuda.check(model=small(), **places | dict(target="target", target_masks="masks"))
+    shares = {"background": 0.5, "blob": 0.25, "(unlabelled)": 0.25}
+    assert (found.problems, found.shares["labelled_target"]) == ([], shares)
 
 
 @pytest.mark.parametrize("setting", ["do_reduce_labels", "reduce_zero_label"])

@@ -169,7 +169,7 @@ def test_no_data_is_left_out_of_limits_and_labels():
     assert profile()["source"]["class_percent"]["(unlabelled)"] == 25
     pixels[:3] = -50
     folders([pixels], [pixels])
-    assert "pass --nodata=-50" in check(**PLACES).warnings[0]
+    assert check(**PLACES).shares["source"]["(unlabelled)"] == 0.25
     assert profile("--nodata", "-50")["source"]["class_percent"]["(unlabelled)"] == 25
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 from mmuda.io.tables import column_titles, separator_of, split_cells
 from mmuda.utils.errors import UserError
 
-_NAME_COLUMNS = (
+NAME_COLUMNS = (
     "name",
     "classname",
     "labelname",
@@ -22,12 +22,18 @@ _NAME_COLUMNS = (
     "categoryname",
     "labels",
 )
-_VALUE_COLUMNS = ("value", "maskvalue", "pixelvalue", "id", "classid", "labelid", "index")
+VALUE_COLUMNS = ("value", "maskvalue", "pixelvalue", "id", "classid", "labelid", "index")
 _COLOUR_COLUMNS = (("r", "g", "b"), ("red", "green", "blue"))
 USE_A_TABLE = "write a table under a header row: `name`, `name,value` or `name,r,g,b`"
 _GAP = r"[\s,;:=()\[\]\"]+"
 NO_CLASS = "__ignore__"  # LabelMe lists it first, and gives it no class id
 _NUMBER = r"-?\d+(?:\.0+)?"
+
+# The label files of ITK-SNAP and of 3D Slicer or FreeSurfer. Their colours are only for display.
+_VIEWERS_FORMS = (
+    re.compile(r'(?P<value>\d+)(?:\s+[\d.]+){6}\s+"(?P<name>.*)"'),
+    re.compile(r"(?P<value>\d+)\s+(?P<name>\S+)(?:\s+\d+){4}"),
+)
 
 
 class Row(NamedTuple):
@@ -38,6 +44,10 @@ class Row(NamedTuple):
 
 def text_rows(path: Path, text: str) -> list[Row]:
     lines = _bare_lines(path, text)
+    for form in _VIEWERS_FORMS:
+        found = {n: match for n, line in lines.items() if (match := form.fullmatch(line.strip()))}
+        if len(found) == len(lines):
+            return [Row(n, match["name"], (int(match["value"]),)) for n, match in found.items()]
     rows = _table_rows(path, lines)
     return _plain_rows(path, lines) if rows is None else rows
 
@@ -91,7 +101,7 @@ def refuse(path: Path, line: int, problem: str) -> NoReturn:
 
 def _is_header(line: str) -> bool:
     titles = set(column_titles(line, separator_of(line)))
-    return bool(titles & {*_NAME_COLUMNS} and titles & {*_VALUE_COLUMNS, "r", "red"})
+    return bool(titles & {*NAME_COLUMNS} and titles & {*VALUE_COLUMNS, "r", "red"})
 
 
 def _table_rows(path: Path, lines: dict[int, str]) -> list[Row] | None:
@@ -99,7 +109,7 @@ def _table_rows(path: Path, lines: dict[int, str]) -> list[Row] | None:
     for position, (number, line) in enumerate(lines.items()):
         delimiter = separator_of(line)
         titles = column_titles(line, delimiter)
-        if "".join(titles) in _NAME_COLUMNS:  # one column, whatever its names contain
+        if "".join(titles) in NAME_COLUMNS:  # one column, whatever its names contain
             below = dict(list(lines.items())[position + 1 :])
             if position == 0 and any(map(_is_header, below.values())):
                 continue  # This line is a title above the header.
@@ -109,8 +119,8 @@ def _table_rows(path: Path, lines: dict[int, str]) -> list[Row] | None:
             if position == 0:
                 return [Row(n, text.strip().strip(',;"'), ()) for n, text in below.items()]
             continue
-        name_at = next((titles.index(title) for title in _NAME_COLUMNS if title in titles), None)
-        value_at = [titles.index(title) for title in _VALUE_COLUMNS if title in titles]
+        name_at = next((titles.index(title) for title in NAME_COLUMNS if title in titles), None)
+        value_at = [titles.index(title) for title in VALUE_COLUMNS if title in titles]
         colour_at = [[*map(titles.index, rgb)] for rgb in _COLOUR_COLUMNS if {*rgb} <= {*titles}]
         if name_at is None or not (value_at or colour_at):
             continue

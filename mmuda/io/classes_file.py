@@ -1,6 +1,7 @@
 """Reading a user's list of classes."""
 
 import json
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +12,21 @@ from typing import Any, Self
 import yaml
 
 from mmuda.files import read_text
-from mmuda.io.class_rows import NO_CLASS, USE_A_TABLE, Row, refuse, text_rows
+from mmuda.io.class_rows import (
+    NAME_COLUMNS,
+    NO_CLASS,
+    USE_A_TABLE,
+    VALUE_COLUMNS,
+    Row,
+    refuse,
+    text_rows,
+)
 from mmuda.io.masks import IGNORE, MAX_CLASSES, Colour, MaskFormat
-from mmuda.io.names import is_background
+from mmuda.io.names import is_background, label_key, spelling_key, words_of
 from mmuda.utils.errors import UserError, some
 
 _RANGE = re.compile(r"(?<![\w.])(\d+)\.\.(\d+)\b")
+_HEX = re.compile(r"#[0-9a-fA-F]{6}")
 _TITLE = re.compile(r"(?i):$|\b(class(es)?|labels?|categories|legend|names?|data ?set|list)\b")
 
 
@@ -98,6 +108,19 @@ def doubt_of_title(names: Sequence[str], amounts: Sequence[float]) -> str | None
     )
 
 
+def doubt_of_spellings(names: Sequence[str]) -> str | None:
+    """For names that differ only in their case, or in what joins their words."""
+    spellings: dict[object, list[str]] = {}
+    for name in names:
+        spellings.setdefault((label_key(name), words_of(name)), []).append(name)
+    if not (alike := next((own for own in spellings.values() if len(own) > 1), None)):
+        return None
+    return (
+        f"{some(map(repr, alike))} may be one class or several. For one class, spell them alike "
+        "and write each mask value after its name. For several, rename them."
+    )
+
+
 def _rows_with_ranges(path: Path, text: str) -> list[Row]:
     lines, rows = text.split("\n"), []
     for row in text_rows(path, _RANGE.sub(r"\1", text)):
@@ -129,7 +152,8 @@ def _begins_with_title(rows: Sequence[Row], text: str) -> bool:
         or is_background(others[0])
         or rows[1].line - rows[0].line > rows[2].line - rows[1].line
         or (first[:1].isupper() and not any(name[:1].isupper() for name in others))
-        or len(first.split()) > max(2, *(len(name.split()) for name in others))
+        or len(first.split()) > max(len(name.split()) for name in others)
+        or (bool(re.search(r"\d", first)) and not re.search(r"\d", "".join(others)))
     )
 
 
@@ -147,7 +171,13 @@ def _structured_rows(path: Path, text: str) -> list[Row] | None:
         for key in ("names", "labels", "classes", "id2label"):
             if isinstance(content, dict) and isinstance(content.get(key), dict | list):
                 content = content[key]
-        if isinstance(content, list):
+        if isinstance(content, list) and all(isinstance(item, dict) for item in content):
+            rows = [_row_of_record(path, line, item) for line, item in enumerate(content, 1)]
+            if len({len(row.numbers) for row in rows}) > 1:
+                raise ValueError("The records differ in form.")
+        elif isinstance(content, dict) and all(_HEX.fullmatch(str(v)) for v in content.values()):
+            rows = [Row(n, name, _colour(c)) for n, (name, c) in enumerate(content.items(), 1)]
+        elif isinstance(content, list):
             rows = [Row(line, name, ()) for line, name in enumerate(content, 1)]
         else:
             by_value = all(str(key).isdecimal() for key in content)
@@ -160,11 +190,29 @@ def _structured_rows(path: Path, text: str) -> list[Row] | None:
             pairs = sorted((value, name) for entry, name in entries for value in _values_in(entry))
             rows = [Row(line, name, (value,)) for line, (value, name) in enumerate(pairs, 1)]
         return [row._replace(name=row.name.strip()) for row in rows if row.name != NO_CLASS]
-    except (AttributeError, TypeError, ValueError, yaml.YAMLError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
         raise UserError(
             f"{path} is neither a list of names in quotes nor a mapping between names and mask "
             "values. Write it so, or give a text file with one class a line."
         ) from error
+
+
+def _row_of_record(path: Path, line: int, record: Mapping[str, Any]) -> Row:
+    """Of an object such as `{"id": 1, "name": "car"}`, whose keys are like a table's header."""
+    cells = {spelling_key(key): cell for key, cell in record.items()}
+    marks = [(operator.index(cells[key]),) for key in VALUE_COLUMNS if key in cells]
+    marks += [_colour(cells[key]) for key in ("color", "colour", "rgb") if key in cells]
+    if len(marks) > 1 or "trainid" in cells:
+        raise UserError(
+            f"Each class in {path} has several values or colours. Keep only what the masks hold."
+        )
+    name = [cells[key] for key in NAME_COLUMNS if key in cells] or [cells["title"]]
+    return Row(line, name[0], marks[0] if marks else ())
+
+
+def _colour(entry: Any) -> Colour:
+    red, green, blue = bytes.fromhex(entry.removeprefix("#")) if isinstance(entry, str) else entry
+    return operator.index(red), operator.index(green), operator.index(blue)
 
 
 def _is_total(last: Row, others: Sequence[Row]) -> bool:

@@ -1,9 +1,13 @@
 """Whether a mask lies where its image does."""
 
+from typing import Any
+
 import numpy as np
 
-from mmuda.io.raster import Raster
+from mmuda.io.raster import Raster, explaining_unreadable
 from mmuda.io.tiffs import Tiff
+
+_WORLD_FILES = (".pgw", ".pngw", ".jgw", ".jpgw", ".wld")
 
 
 def missing_turn(image: Raster, mask: Raster) -> int:
@@ -28,9 +32,9 @@ def doubtful_turn(image: Raster, mask: Raster) -> str | None:
 
 def displacement(image: Raster, mask: Raster) -> str | None:
     """The problem, if the georeferences put a mask half a pixel or more away from its image."""
-    if not (isinstance(image, Tiff) and isinstance(mask, Tiff) and image.size == mask.size):
+    if image.size != mask.size:
         return None
-    own, theirs = image.georeference, mask.georeference
+    own, theirs = _georeference(image), _georeference(mask)
     if "transform" not in own or "transform" not in theirs or own["transform"].is_degenerate:
         return None
     cure = "Warp the mask onto the image's grid with `rio warp MASK NEW --like IMAGE`."
@@ -51,3 +55,18 @@ def displacement(image: Raster, mask: Raster) -> str | None:
         f"By its georeference, the mask {mask.path} lies {distance:.4g} pixels away from "
         f"{image.path}. {cure}"
     )
+
+
+def _georeference(raster: Raster) -> dict[str, Any]:
+    """A TIFF's own, or that of the world file which a GIS saves beside a PNG or a JPEG."""
+    if isinstance(raster, Tiff):
+        return raster.georeference
+    if not any(raster.path.with_suffix(ending).is_file() for ending in _WORLD_FILES):
+        return {}
+    import rasterio  # It is slow to import, and most runs need none of it.
+
+    with (
+        explaining_unreadable(raster.path, raster.kind),
+        rasterio.open(raster.path.absolute()) as file,
+    ):
+        return {} if file.transform.is_identity else {"crs": file.crs, "transform": file.transform}

@@ -47,14 +47,14 @@ def probe(
                 hook.remove()
         scores = scores_in(output, classes)
         if lacks_background := scores is None:
-            scores = _sigmoids_in(output, classes - 1)
+            scores = _sigmoids_in(output, classes - 1, may_be_logits=background is not None)
         if scores is None:
             shapes = some(list(tensor.shape[1:]) for tensor in tensors_of(output)) or "nothing"
             raise UserError(
                 f"For an image, --model gives {shapes}, and --classes lists {classes}. List the "
                 "model's classes in its order; one sigmoid channel is a background and a class. "
-                "If it has a sigmoid for each class and none for the background, end the network "
-                "with that sigmoid, and list the background too."
+                "If it has a sigmoid for each class and none for the background, list "
+                "`background` too."
             )
         activation, head = last_activation(scores), _last_layer(scores, called)
     segments = scores.ndim == 4 and scores.shape[2:] != (1, 1)
@@ -73,9 +73,13 @@ def probe(
     return found
 
 
-def _sigmoids_in(output: Any, count: int) -> Tensor | None:
+def _sigmoids_in(output: Any, count: int, may_be_logits: bool) -> Tensor | None:
+    """Logits do not show their activation, so the planner tests them on the target's pixels."""
     scores = scores_in(output, count)
-    fits = scores is not None and scores.shape[1] == count and last_activation(scores) == "Sigmoid"
+    if scores is None or scores.shape[1] != count:
+        return None
+    activation, segments = last_activation(scores), scores[0, 0].numel() > 1
+    fits = activation == "Sigmoid" or (activation is None and segments and may_be_logits)
     return scores if fits else None
 
 

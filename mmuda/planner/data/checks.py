@@ -11,13 +11,18 @@ from mmuda.datasets.folders import MaskFolders
 from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.engine.config import dataset_type
 from mmuda.files import SHEET, StrPath, write_json
-from mmuda.io.classes_file import doubt_of_title
+from mmuda.io.classes_file import doubt_of_spellings, doubt_of_title
 from mmuda.io.names import label_key
 from mmuda.io.scaling import Scaling
 from mmuda.planner.data.contact_sheet import Predict, save_contact_sheet
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs, ReadingRules
-from mmuda.planner.data.inspection import doubt_of_fourth_band, inspect, wrong_folder
+from mmuda.planner.data.inspection import (
+    doubt_of_fourth_band,
+    doubt_of_masks_as_images,
+    inspect,
+    wrong_folder,
+)
 from mmuda.planner.data.leaks import scored_and_trained
 from mmuda.planner.data.profile import PROFILE, DataProfile, DomainProfile
 from mmuda.planner.data.survey import Seen, survey
@@ -95,6 +100,9 @@ def check_datasets(
     shares = findings.shares.get("source")
     if shares and any(getattr(source, "may_have_title", False) for source in datasets["source"]):
         doubts += filter(None, [doubt_of_title(classes, [shares[name] for name in classes])])
+    if task == "segmentation":
+        doubts += filter(None, [doubt_of_spellings(classes)])
+    doubts += doubt_of_masks_as_images(seen.get("target", ()))
     if not (rules and rules.bands):
         doubts += doubt_of_fourth_band(seen, findings)
     # A stored run goes on reading its data as it did.
@@ -103,13 +111,12 @@ def check_datasets(
     findings.problems += [*scored_and_trained(findings, trained), *ambiguous_white(datasets)]
     if not trust_guesses:
         findings.problems += untouched_guesses(datasets, seen, trained)
+    predict = predictions(findings) if predictions and is_readable else None
     if out and is_readable:
         make_folder(Path(out), "--out")
         write_json(Path(out, PROFILE), findings.profile.to_dict())
         findings.sheet = Path(out, SHEET)
-        save_contact_sheet(
-            findings.sheet, datasets, scalings, predictions and predictions(findings)
-        )
+        save_contact_sheet(findings.sheet, datasets, scalings, predict)
     return findings
 
 

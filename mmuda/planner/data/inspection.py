@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from mmuda.files import VIDEO_ENDINGS, list_files
-from mmuda.io.names import spelling_key, splits_in
+from mmuda.io.names import is_background, spelling_key, splits_in
 from mmuda.io.pairing import is_named_as_mask
 from mmuda.io.pixel_sizes import described
 from mmuda.io.rasters import MAX_VIDEO_FRAMES
@@ -18,9 +20,10 @@ from mmuda.planner.data.survey import Seen
 from mmuda.utils.errors import some
 
 _OTHER_SCALE = 1.5  # Training's own changes of size cover a smaller factor.
-_MASK_FOLDERS = {"labels", "masks", "annotations", "gt"}
+_MASK_COLOURS = 32  # So many cover nearly all of a mask, even of one saved as JPEG.
 _IMAGE_FOLDERS = {"images", "imgs", "image", "img", "jpegimages", "imagestr"}
-_LABEL_FOLDERS = _MASK_FOLDERS | {"label", "mask", "groundtruth", "segmentationclass", "labelstr"}
+_LABEL_FOLDERS = {"label", "labels", "labelstr", "mask", "masks", "annotations", "gt"}
+_LABEL_FOLDERS |= {"groundtruth", "segmentationclass"}
 
 
 def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) -> None:
@@ -31,7 +34,7 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
         _inspect_classes(role, own, findings)
         findings.warnings += _on_videos(own)
         for folder in seen[role] if role != "labelled_target" else ():
-            findings.warnings += _on_strays(role, folder)
+            findings.warnings += _on_strays(folder)
     findings.warnings += _on_pixel_sizes(samples)
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.warnings = list(dict.fromkeys(findings.warnings))
@@ -50,6 +53,26 @@ def doubt_of_fourth_band(
                     "images lack it. Give every image that band, or drop it with --bands 1,2,3."
                 )
                 return
+
+
+def doubt_of_masks_as_images(folders: Sequence[Sequence[Seen]]) -> Iterator[str]:
+    """If files among the target's images are named like masks, and look like them."""
+    for samples in filter(None, folders):
+        folder = Path(os.path.commonpath([Path(s.path).absolute().parent for s in samples]))
+        masks = set[Path]()
+        for sample in samples:
+            file = Path(sample.path).absolute().relative_to(folder)
+            is_named = is_named_as_mask(file) or _LABEL_FOLDERS & {
+                *map(spelling_key, file.parent.parts)
+            }
+            if is_named and sample.pixels is not None and _has_few_colours(sample.pixels):
+                masks.add(file)
+        if masks:
+            yield (
+                f"In {folder}, {some(sorted(masks), 3)} seems to be a mask, but would be trained "
+                "on as a target image. Give a --target that holds images alone or, if it is one, "
+                "rename it."
+            )
 
 
 def wrong_folder(folder: Path, classes: Sequence[str]) -> str | None:
@@ -97,9 +120,10 @@ def _inspect_classes(role: str, samples: Sequence[Seen], findings: Findings) -> 
         )
     if absent:
         header = f" If {classes[0]!r} is a header, remove it: it shifts every name by one."
+        may_be_shifted = absent == classes[-1:] and not is_background(classes[0])
         findings.warnings.append(
             f"The class {some(absent, 20)} never occurs in the source, and cannot be learnt. "
-            "Check its mask value, or add images that have it." + header * (absent == classes[-1:])
+            "Check its mask value, or add images that have it." + header * may_be_shifted
         )
 
 
@@ -126,7 +150,7 @@ def _on_pixel_sizes(samples: Mapping[str, Sequence[Seen]]) -> Iterator[str]:
         )
 
 
-def _on_strays(role: str, samples: Sequence[Seen]) -> Iterator[str]:
+def _on_strays(samples: Sequence[Seen]) -> Iterator[str]:
     if not (samples and os.path.isfile(samples[0].path)):
         return
     paths = dict.fromkeys(Path(sample.path) for sample in samples)
@@ -135,9 +159,8 @@ def _on_strays(role: str, samples: Sequence[Seen]) -> Iterator[str]:
     files = list_files(folder, VIDEO_ENDINGS)
     if unread := [file for file in files if folder / file not in paths]:
         yield f"In {folder}, {some(unread, 3)} is not read. Save it as PNG, JPEG or TIFF."
-    inside = (path.relative_to(folder) for path in paths if role == "target")
-    if masks := [f for f in inside if is_named_as_mask(f) or _MASK_FOLDERS & set(f.parts[:-1])]:
-        yield (
-            f"In {folder}, {some(masks, 3)} is named like a mask, but would be trained on as a "
-            "target image. Give a --target that holds images alone."
-        )
+
+
+def _has_few_colours(pixels: np.ndarray) -> bool:
+    counts = np.unique(pixels.reshape(len(pixels), -1), axis=0, return_counts=True)[1]
+    return bool(np.sort(counts)[-_MASK_COLOURS:].sum() >= 0.99 * len(pixels))

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from mmuda.io.limits import with_given_limits, with_limits
 from mmuda.io.raster import Raster
 from mmuda.io.scaling import Scaling, colours_first
@@ -71,8 +73,7 @@ def scaling_for(
     for raster, pixels in read:
         scaling.selected(pixels, raster)  # It refuses a file with other bands.
     if deep and scaling.nodata is None and rules.nodata is None:
-        marks = [fill for fill in with_limits(scaling, deep)[1] if _marks_no_data(fill, first)]
-        scaling = replace(scaling, nodata=marks[0] if len(marks) == 1 else None)
+        scaling = replace(scaling, nodata=_undeclared_no_data(scaling, deep))
     if rules.value_range not in (None, "auto"):
         return with_given_limits(scaling, rules.value_range), notes
     if deep or rules.value_range:
@@ -85,12 +86,31 @@ def scaling_for(
     return scaling, notes
 
 
-def _marks_no_data(fill: float, raster: Raster) -> bool:
-    """Whether a common value far from all others is one that programs fill gaps with."""
-    is_scene = isinstance(raster, Tiff) and raster.bands >= 3 and bool(raster.georeference)
-    is_border = fill == 0 and is_scene and raster.dtype.kind == "u"
-    is_extreme = fill in (-(2**15), 1 - 2**15, -(2**31)) or abs(fill) > 1e30
-    return is_border or is_extreme or bool(re.fullmatch(r"-9{3,}|9{4,}", f"{fill:.9g}"))
+def _undeclared_no_data(
+    scaling: Scaling, samples: Sequence[tuple[Raster, np.ndarray]]
+) -> float | None:
+    """A common value far from all others, if it fills gaps. In a picture it is black or white."""
+    first = samples[0][0]
+    is_scene = isinstance(first, Tiff) and bool(first.georeference)
+
+    def fills_every_band(value: float) -> bool:
+        return any((scaling.selected(stored, r) == value).all(2).any() for r, stored in samples)
+
+    fills = sorted(filter(fills_every_band, with_limits(scaling, samples)[1]))
+    marks = [fill for fill in fills if is_scene or _is_usual_fill(fill)]
+    # In a map of heights or of counts, 0 is a value like any other.
+    if len(marks) > 1 or (marks == [0] and len(scaling.bands) < 3):
+        raise UserError(
+            f"The value {some(f'{mark:g}' for mark in marks)} is common in {first.path.parent} and "
+            f"far from all others. If it marks pixels with no data, pass --nodata={marks[0]:.9g}, "
+            "and save every gap so. If it is data, pass --nodata=nan."
+        )
+    return marks[0] if marks else None
+
+
+def _is_usual_fill(value: float) -> bool:
+    is_extreme = value in (-(2**15), 1 - 2**15, -(2**31)) or abs(value) > 1e30
+    return is_extreme or bool(re.fullmatch(r"-9{2,}|9{4,}", f"{value:.9g}"))
 
 
 def _is_finite(value: float | None) -> bool:

@@ -15,6 +15,7 @@ from mmuda.evaluation.estimate import mask_pair
 from mmuda.models.own.rewiring import fold_inversion, norms_of, reestimate_norms
 from mmuda.planner.config import build_config
 from mmuda.planner.own_model.mmseg_start import StartingModel
+from mmuda.planner.own_model.sigmoids import require_right_activation
 from mmuda.planner.plan import Plan
 from mmuda.planner.untouched import UNTOUCHED, untouched_model
 from mmuda.utils.devices import get_device
@@ -41,6 +42,7 @@ def with_best_start(plan: Plan, start: StartingModel) -> tuple[Plan, dict[str, W
 
     BatchNorm's stored statistics are a record of the source, so they stand in for its images.
     """
+    require_right_activation(plan, start)
     untouched = untouched_model(plan, start).to(get_device())
     best, reason = untouched, "It is the untouched model."
     if plan.method == "default" and norms_of(untouched):

@@ -26,6 +26,7 @@ class StartingModel:
         crop: what it was trained on.
         weights: of `model`, as the user gave them.
         description: for the plan.
+        classes: the names that it was read with.
     """
 
     name: str
@@ -37,6 +38,7 @@ class StartingModel:
     windows: Windows | None
     weights: Mapping[str, Tensor] = field(default_factory=dict, repr=False, compare=False)
     description: str = ""
+    classes: Sequence[str] = ()
 
     @property
     def task(self) -> str:
@@ -80,6 +82,7 @@ def read_starting_model(config: Path, checkpoint: Path, classes: Sequence[str]) 
         windows,
         tensors_in(read_weights_file(checkpoint)),
         f"It is {config.stem}, as --model says.",
+        classes,
     )
 
 

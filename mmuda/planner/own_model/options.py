@@ -1,6 +1,7 @@
 """`--model` and the options that go with it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from torch import nn
 from mmuda.datasets.class_base import MAX_IMAGE_CLASSES
 from mmuda.engine.config import load_config
 from mmuda.files import StrPath, list_files
-from mmuda.io.classes_file import is_coco, read_classes
+from mmuda.io.classes_file import ClassList, is_coco, read_classes
 from mmuda.io.mask_sets import class_list
 from mmuda.io.pairing import MASK_ENDINGS
 from mmuda.models.own import specs
@@ -77,11 +78,10 @@ class ModelOptions:
         if not (files := as_paths(places.get("classes"))):
             raise UserError("--model needs --classes, with its classes in their order.")
         listed = class_list(files[0], files[0]) if is_coco(files[0]) else None
-        names = (listed or read_classes(files[0], MAX_IMAGE_CLASSES)).names
-        start = self.read(names)
+        start = self._read_listed(listed or read_classes(files[0], MAX_IMAGE_CLASSES))
         if places.get("source") and start.task == "segmentation":
             raise UserError("--model is a segmentor, so --source needs --source-masks.")
-        return Inputs.of(rules, start.task, names, **places), start
+        return Inputs.of(rules, start.task, start.classes, **places), start
 
     def for_data(self, task: str, classes: Sequence[str]) -> StartingModel | None:
         """The model, if there is one, for data whose masks have given the classes."""
@@ -89,6 +89,15 @@ class ModelOptions:
         if start and start.task != task:
             raise UserError(f"--model is for {start.task}, and the data is for {task}.")
         return start
+
+    def _read_listed(self, listed: ClassList) -> StartingModel:
+        """`ignore` marks pixels with no label, so only a classifier has a class of that name."""
+        labelled = listed.without_ignore().names
+        if labelled != listed.names:
+            with suppress(UserError):  # A segmentor has one class fewer.
+                if (start := self.read(listed.names)).task == "classification":
+                    return start
+        return self.read(labelled)
 
     def _require_values_from_1(self, places: Mapping[str, Paths]) -> None:
         """Some models were trained on masks in which 0 is unlabelled and 1 is the first class."""

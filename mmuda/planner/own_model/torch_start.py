@@ -66,7 +66,9 @@ def read_own_model(
     description += expected.note + note
     keeps_ratio = bool(limits and settings.get("multiple"))
     size = limits if keeps_ratio else size
-    return StartingModel("own", settings, {}, size, keeps_ratio, None, None, weights, description)
+    return StartingModel(
+        "own", settings, {}, size, keeps_ratio, None, None, weights, description, classes
+    )
 
 
 def _load(spec: str, checkpoint: Path | None, classes: Sequence[str]) -> _Loaded:
@@ -163,5 +165,5 @@ def _described(settings: Mapping[str, Any]) -> str:
     kind = "probability" if settings["gives_probabilities"] else "logit"
     count = "for the second class" if settings["outputs"] == 1 else "for each class"
     if "background" in settings:
-        count += " but the background, which is predicted where none is above 0.5"
+        count += " but the background, which is predicted where no sigmoid is above 0.5"
     return f"It takes {bands} with the mean {mean} and std {std}, and gives a {kind} {count}."
