@@ -200,7 +200,9 @@ def _structured_rows(path: Path, text: str) -> list[Row] | None:
 def _row_of_record(path: Path, line: int, record: Mapping[str, Any]) -> Row:
     """Of an object such as `{"id": 1, "name": "car"}`, whose keys are like a table's header."""
     cells = {spelling_key(key): cell for key, cell in record.items()}
-    marks = [(operator.index(cells[key]),) for key in VALUE_COLUMNS if key in cells]
+    marks: list[tuple[int, ...]] = [
+        (operator.index(cells[k]),) for k in VALUE_COLUMNS if k in cells
+    ]
     marks += [_colour(cells[key]) for key in ("color", "colour", "rgb") if key in cells]
     if len(marks) > 1 or "trainid" in cells:
         raise UserError(
