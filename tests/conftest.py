@@ -19,8 +19,8 @@ SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).re
 
 # Of these files, `make quick` runs only the tests that are marked `quick`.
 _SLOW = """accuracy adapt bcdm benchmark check_device commands configs default deploying devices
-    distilling extremes guide inference launchers learning methods models placement platforms ranks
-    release report reproducing scenes second_release survival sweep""".split()  # noqa: SIM905
+    distilling extremes guide inference installed launchers learning methods models placement
+    platforms ranks release report reproducing scenes second_release survival sweep""".split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)

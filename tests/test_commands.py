@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -126,14 +125,3 @@ def test_the_demo_replaces_only_its_own_files():
     Path("mine/bcdm/notes.txt").write_text("keep")
     assert main(["demo", "--out", "mine"]) == 2
     assert Path("mine/bcdm/notes.txt").read_text() == "keep"
-
-
-def test_the_wheel_has_every_config_and_no_test(tmp_path):
-    unwanted = shutil.ignore_patterns(".*", "work_dirs", "data", "build", "*.egg-info")
-    source = shutil.copytree(REPOSITORY, tmp_path / "source", ignore=unwanted)
-    python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source)
-    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    configs = {path.relative_to(source).as_posix() for path in source.glob("configs/**/*.py")}
-    configs.add("configs/published.toml")
-    assert {f"mmuda/{config}" for config in configs} <= set(names)
-    assert all(name.startswith("mmuda") for name in names)

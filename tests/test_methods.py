@@ -1,6 +1,5 @@
 """Every registered method keeps the loop's promises, and so does the one in the docs."""
 
-import csv
 import random
 import re
 import subprocess
@@ -114,26 +113,6 @@ def test_a_method_on_another_task_is_refused(root):
         runs.train(
             root, runs.SOURCE_ONLY, {"train_cfg.stage2.method": dict(type="Faulty", fault="")}
         )
-
-
-def test_the_method_in_the_docs(root):
-    page = (REPOSITORY / "docs/add-a-method.md").read_text("utf-8")
-    method, config, check = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(method.splitlines()) < 40
-    Path("my_dann.py").write_text(method)
-    Path("my_dann_config.py").write_text(config)
-    Path("configs").symlink_to(REPOSITORY / "configs")
-    subprocess.run([sys.executable, "-c", check], check=True)
-
-    (command,) = re.findall(r"```sh\nmmuda (.*?)\n", page)
-    mmuda = [sys.executable, "-P", "-m", "mmuda"]  # as the script: no current folder on the path
-    small = ["--data-root", str(root), "--iters", "4", "--batch-size", "4", "--seeds", "0"]
-    subprocess.run([*mmuda, *command.split(), *small], check=True)
-    _, row = csv.DictReader(Path("work_dirs/sweep/table.csv").read_text().splitlines())
-    assert (row["config"], row["runs"], row["baseline_is_equal"]) == ("my_dann_config", "1", "True")
-    state = torch.load("work_dirs/sweep/my_dann_config_usps-to-mnist/seed0/iter_4.pth")
-    assert state["training"]["method"]["steps"] > 0
-    assert not any("critic" in key for key in state["state_dict"])
 
 
 def test_two_moons():

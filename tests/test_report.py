@@ -4,15 +4,18 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import runs
+from torch import nn
 
-from mmuda import report
+from mmuda import adapt, report
 from mmuda.cli import main
 from mmuda.datasets.benchmarks import DemoStreets
 from mmuda.evaluation.report.figures import proxy_a_distance
+from mmuda.planner.stored_run import StoredRun
 from mmuda.utils.errors import UserError
 
 NAME = '<b id="x">$\\bad$ & 猫</b>'
@@ -49,7 +52,8 @@ def test_a_segmentors_report_in_chromium(root, monkeypatch):
     assert not main(["report", *map(str, folders)])
     shown = in_chromium(folders[0])
     assert re.search(r"drawn=(\d\d)/\1 injected=0 wide=false", shown)
-    order = ["Verdict: ", "bcdm against source_only", "Target images", "Scores by class", *SECTIONS]
+    order = ["Verdict: ", "compares the bcdm model with the source-only model", "Target images"]
+    order += ["Scores by class", *SECTIONS]
     places = [shown.index(title) for title in order]
     assert places == sorted(places)
     assert '&lt;b id="x"&gt;$\\bad$ &amp; 猫' in shown
@@ -66,6 +70,28 @@ def test_a_classifiers_report_has_aldas_weights(root, labelled):
     assert "weights of pseudo-labels" in text
     assert ("Scores by class" in text) == labelled
     assert re.search("Verdict: (unverified|warning|unusable)", text)
+
+
+def test_the_report_of_adapt_answers_a_newcomer(root):
+    scenes = root / "demo_streets"
+    Path("classes.txt").write_text("\n".join(DemoStreets.METAINFO["classes"]))
+    network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 7, 1))
+    val = dict(val=scenes / "hazy/val/images", val_masks=scenes / "hazy/val/labels")
+    target = scenes / "hazy/train/images"
+    adapt(model=network, classes="classes.txt", target=target, out="my run", iters=2, **val)
+    page = Path("my run/report.html").read_text("utf-8")
+    titles = ["Which model to use", "Target images", "Scores by class", "What to do next"]
+    assert re.findall("<h2>(.*?)</h2>", page) == titles
+    assert re.search("Using the (adapted|untouched) model, .*?, because its mIoU", page)
+    assert "<th>class</th><th>untouched model</th><th>adapted model</th>" in page
+    assert "<code>mmuda predict &#x27;my run&#x27; IMAGES" in page
+
+    shutil.copytree("my run", "other")
+    with patch.object(StoredRun, "check", autospec=True, side_effect=StoredRun.check) as check:
+        page = report(["my run", "other"], **val).read_text("utf-8")
+    assert [call.args[0].folder.name for call in check.call_args_list] == ["my run", "other"]
+    assert re.findall("<h2>(.*?)</h2>", page) == titles
+    assert "<th>adapted model (my run)</th><th>adapted model (other)</th>" in page
 
 
 def test_runs_on_other_data_are_not_compared(root):

@@ -59,8 +59,11 @@ def report(
     given = places_of(**moved)
     with on_device(device), sharing_features(keep=True):
         models = {m.path.resolve(): m for m in (Trained(place, cached=True) for place in places)}
-        for model in models.values():
-            if {"val", "val_masks"} & given.keys():
+        folders = {path.parent for path in models}
+        for checkpoint, model in models.items():
+            # The same labels trained a run and its baseline, so the run's check serves both.
+            is_checked = checkpoint.parent in {folder / BASELINE for folder in folders}
+            if {"val", "val_masks"} & given.keys() and not is_checked:
                 run = StoredRun.of(model.path, model.meta).at(given)
                 run.check(["val"], run.record.labelled, trust_guesses).refuse_problems()
             model.relocate(given)
@@ -68,6 +71,6 @@ def report(
         path = Path(out or probes[0].trained.path.with_name(REPORT))
         if path.suffix.lower() not in (".html", ".htm"):
             raise UserError(f"--out {path} must end in .html.")
-        is_planned = any(model.path.with_name(PLAN).is_file() for model in models.values())
+        is_planned = any((f / PLAN).is_file() or "teacher" in read_results(f) for f in folders)
         write_report(probes, path, analyses=analyses or not is_planned)
     return path

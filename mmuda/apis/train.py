@@ -31,5 +31,5 @@ def train_and_select(score: str, config: StrPath, **options: Any) -> dict[str, A
         "default_hooks.checkpoint.snapshots": snapshots,
     }
     with on_device(options.get("device")), sharing_features():
-        train(config, **options)
-        return select(options["work_dir"], score)
+        results = train(config, **options)
+        return results if options.get("dry_run") else select(options["work_dir"], score)

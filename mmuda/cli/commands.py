@@ -93,7 +93,8 @@ def train(select: str | None, **options: Any) -> None:
     from mmuda.apis.train import train_and_select
 
     results = train_and_select(select, **_runner_options(**options))
-    print(f"By {select}, the run's checkpoint is {results['checkpoint']}.")
+    if not options["dry_run"]:
+        print(f"By {select}, the run's checkpoint is {results['checkpoint']}.")
 
 
 def test(**options: Any) -> None:

@@ -78,6 +78,9 @@ def _add_train(parser: ArgumentParser) -> None:
     _add_config(parser)
     add_training(parser)
     add_select(parser, "among the run's checkpoints")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only print the resolved config and check the data"
+    )
 
 
 def _add_sweep(parser: ArgumentParser) -> None:

@@ -17,7 +17,7 @@ import mmuda
 from mmuda.datasets.configs import dataset_configs
 from mmuda.files import StrPath
 from mmuda.registry import DATASETS
-from mmuda.utils.compat import allow_package_configs
+from mmuda.utils.compat import allow_own_configs, allow_package_configs
 from mmuda.utils.errors import UserError, some
 
 LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
@@ -118,8 +118,19 @@ def _locate(path: Path) -> Path:
     raise UserError(f"There is no config {path}.{_hint(name, shipped)}")
 
 
+def _shipped_base(name: str) -> Path:
+    """The file of `_base_ = "mmuda::NAME"`: a shipped config's name, or a path in `configs`."""
+    shipped, path = shipped_configs(), configs_folder() / name
+    if path.is_file():
+        return path
+    if (stem := name.removesuffix(".py")) not in shipped:
+        raise FileNotFoundError(f"mmuda has no config {name}.{_hint(path.stem, shipped)}")
+    return shipped[stem]
+
+
 def _read(path: Path) -> Config:
     allow_package_configs()
+    allow_own_configs(_shipped_base)
     try:
         cfg = Config.fromfile(path, import_custom_modules=False)
     except Exception as error:  # a config is Python code, and can raise anything

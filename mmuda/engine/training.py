@@ -10,6 +10,7 @@ from typing import Any
 from mmengine import Config
 
 from mmuda.engine.config import config_name
+from mmuda.engine.dry_run import rehearse
 from mmuda.engine.launch import explaining_lost_ranks, join_ranks
 from mmuda.engine.options import resolve_config
 from mmuda.engine.pairs import pair_of
@@ -38,6 +39,7 @@ def train(
     amp: bool = False,
     compile: bool = False,
     resume: bool = False,
+    dry_run: bool = False,
     launcher: str | None = None,
     device: str | None = None,
     track: str | None = None,
@@ -57,13 +59,15 @@ def train(
         amp: run the network in bfloat16, or in float16 on a GPU that lacks it.
         compile: train through `torch.compile`.
         resume: go on from the work folder's last checkpoint.
+        dry_run: only print the resolved config and check the data; nothing is written.
         launcher: "slurm", "mpi" or "pytorch", if one of them started several ranks.
         device: "cpu", "cuda", "cuda:N" or "mps"; by default a GPU if there is one.
         track: "mlflow" or "wandb", to log there too.
         cfg_options: changes to the config, by dotted key.
 
     Returns:
-        What is written to `results.json`.
+        What is written to `results.json`. A dry run returns the `config`, and the number of
+        `images` in each data set.
 
     Raises:
         UserError: for a mistake in the config or the data, or if `work_dir` holds another run.
@@ -82,6 +86,10 @@ def train(
     cfg = resolve_config(config, amp=amp, compile=compile, cfg_options=cfg_options, **overrides)
     cfg.resume = resume or cfg.get("resume", False)
     folder = choose_work_dir(cfg, work_dir, pair and pair_of(cfg))
+    if dry_run:
+        _refuse_overwriting(folder, cfg.resume)
+        with on_device(device):
+            return rehearse(cfg)
     with _runner_in(folder, cfg, track, launcher, device) as runner:
         runner.train()
         return _earlier_results(runner) or _new_results(

@@ -1,6 +1,7 @@
 """Every workaround for mmcv, mmengine and mmseg. Nothing heavy is imported at the top."""
 
 import importlib.util
+import inspect
 import logging
 import pkgutil
 import re
@@ -10,6 +11,7 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -83,6 +85,21 @@ def allow_package_configs() -> None:
 
     config.is_installed = lambda package: _package_folder(package) is not None
     config.get_installed_path = _package_folder
+
+
+def allow_own_configs(locate: Callable[[str], Path]) -> None:
+    """Make `_base_ = "mmuda::..."` work: mmengine knows only OpenMMLab's own packages."""
+    from mmengine import Config
+
+    stock = inspect.unwrap(Config._get_cfg_path)
+
+    @wraps(stock)
+    def path_and_scope(base: str, filename: str) -> tuple[str, str | None]:
+        if base.startswith("mmuda::"):
+            return str(locate(base.removeprefix("mmuda::"))), None
+        return stock(base, filename)
+
+    Config._get_cfg_path = staticmethod(path_and_scope)
 
 
 def _package_folder(package: str) -> str | None:

@@ -44,7 +44,7 @@ def gallery(probes: Mapping[str, Probe], adapted: str) -> list[Html]:
     ]
     parts = []
     for title, role, indices in groups:
-        header = ["image", *["truth"] * (role != "target"), *probes, "uncertainty"]
+        header = ["image", *["true label"] * (role != "target"), *probes, "uncertainty"]
         if rows := [_row(probes, adapted, role, index) for index in indices]:
             parts += [tag("h3", title), table(header, rows)]
     return [*parts, _legend(main)] if segments else parts
@@ -66,7 +66,7 @@ def _row(probes: Mapping[str, Probe], adapted: str, role: str, index: int) -> li
 
     row: list[object] = [tag("div", picture(image, name, width), tag("p", name, class_="note"))]
     if info.get("seg_map_path"):
-        row.append(painted(read_labels(info), "truth"))
+        row.append(painted(read_labels(info), "true label"))
     elif "listed_label" in info:
         row.append(trained.classes[info["listed_label"]])
     seen = {run: _predict(probe, datasets[run], index) for run, probe in probes.items()}

@@ -17,6 +17,7 @@ table { border-collapse: collapse; margin: .6rem 0 }
 td, th { padding: .2rem .5rem; text-align: left; vertical-align: top }
 tr { border-bottom: 1px solid #dde }
 td img { display: block } .note { color: #566; font-size: .9rem }
+code { padding: .1rem .3rem; background: #f3f5f8 } #origin { margin-top: 2.2rem }
 #verdict { padding: .8rem 1.2rem; border-left: .5rem solid #789; background: #f3f5f8 }
 #verdict h2 { margin: 0 } #verdict.improved { border-color: #2a7 }
 #verdict.worse, #verdict.warning, #verdict.unusable { border-color: #d62 }
@@ -32,6 +33,10 @@ def tag(name: str, *content: object, **attributes: str) -> Html:
     given = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
     inner = "".join(part if isinstance(part, Html) else escape(str(part)) for part in content)
     return Html(f"<{name}{given}>" if name == "img" else f"<{name}{given}>{inner}</{name}>")
+
+
+def section(title: str, note: str, *content: Html) -> Html:
+    return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Html:
