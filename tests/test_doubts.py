@@ -26,6 +26,7 @@ def _pair():
     [
         ("background\nplant\nPLANT", True),
         ("background 0\nfruit tree 1\nFruit_Tree 2", True),
+        ("background 0\nplant 1\nplant. 2", True),
         ("background\nA\na", False),
         ("background\nblack bird\nblackbird", False),
     ],
@@ -42,8 +43,15 @@ def test_a_title_in_lower_case(title):
 
 
 def classes_in(content, name="classes.json"):
-    Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
+    Path(name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
     return read_classes(Path(name))
+
+
+def test_a_name_is_the_same_however_its_accents_are_stored():
+    listed = classes_in("soil\0 0\nbl\u00e9 1\nble\u0301 2", "classes.txt")
+    assert (listed.names, listed.further) == (["soil", "bl\u00e9"], {2: 1})
+    with pytest.raises(UserError, match="holds values, and no names"):
+        classes_in("value\n0\n1", "classes.csv")
 
 
 def test_records_and_viewers_label_files_list_classes():

@@ -3,6 +3,7 @@
 import json
 import operator
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -76,7 +77,7 @@ def read_classes(path: Path, most: int = MAX_CLASSES) -> ClassList:
 
     A name that is repeated, or has a range such as `10..19`, has all of those values.
     """
-    text = read_text(path, "classes file")
+    text = unicodedata.normalize("NFC", read_text(path, "classes file")).replace("\0", "")
     rows, has_title = _structured_rows(path, text), False
     if rows is None:
         rows = _rows_with_ranges(path, text)
@@ -109,10 +110,11 @@ def doubt_of_title(names: Sequence[str], amounts: Sequence[float]) -> str | None
 
 
 def doubt_of_spellings(names: Sequence[str]) -> str | None:
-    """For names that differ only in their case, or in what joins their words."""
+    """For names that differ only in their case, a full stop, or what joins their words."""
     spellings: dict[object, list[str]] = {}
     for name in names:
-        spellings.setdefault((label_key(name), words_of(name)), []).append(name)
+        plain = unicodedata.normalize("NFKC", name).rstrip(".")
+        spellings.setdefault((label_key(plain), words_of(plain)), []).append(name)
     if not (alike := next((own for own in spellings.values() if len(own) > 1), None)):
         return None
     return (
@@ -230,6 +232,8 @@ def _check(path: Path, rows: list[Row], most: int) -> None:
             f"{path} lists {count} class{'es' * (count != 1)}. List 2 to {most}, one a "
             "line, the background included."
         )
+    if spelling_key(rows[0].name) in VALUE_COLUMNS and all(r.name.isdecimal() for r in rows[1:]):
+        refuse(path, rows[0].line, f"this column holds values, and no names; {USE_A_TABLE}")
     for line, name, numbers in rows:
         limit = 255 if len(numbers) == 3 else 2**16 - 1
         if not name:
