@@ -23,6 +23,7 @@ nav:
   - Your own data:
       - own-data.md
       - own-model.md
+      - objects.md
       - planning.md
       - judging.md
       - choosing.md

@@ -14,6 +14,7 @@ from mmuda.deploy.mask_files import MaskWriter, masks_for
 from mmuda.deploy.objects.files import ObjectWriter
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import pages_of
+from mmuda.deploy.tables import SharedTable, page_names
 from mmuda.files import (
     ALL_IMAGE_ENDINGS,
     PREDICTED,
@@ -34,8 +35,10 @@ from mmuda.runs.choice import Chosen
 from mmuda.runs.guesses import GuessRecord
 from mmuda.runs.work_folder import make_folder
 from mmuda.utils.devices import require_device
-from mmuda.utils.errors import NoRoomError, UserError
+from mmuda.utils.errors import NoRoomError, UserError, some
 from mmuda.utils.progress import progress_bar
+
+UNFAMILIAR = "unfamiliar.csv"
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Predicted:
     Attributes:
         chosen: the model that predicted.
         renamed: the mask or row of each input whose usual name belongs to another input.
+        unfamiliar: the images and pages that are like none of the run's, the farthest first. Each
+            has its distance from those, as a multiple of the limit.
     """
 
     done: list[Path]
@@ -52,6 +57,7 @@ class Predicted:
     chosen: Chosen
     warnings: dict[Path, str] = field(default_factory=dict)
     renamed: dict[Path, Path] = field(default_factory=dict)
+    unfamiliar: dict[str, float] = field(default_factory=dict)
 
 
 def predict(
@@ -80,7 +86,8 @@ def predict(
 
     Returns:
         The files that are `done`, the `failures` and `warnings` with their reasons, the `chosen`
-        model, and the inputs that were `renamed` to keep another input's results.
+        model, the inputs that were `renamed` to keep another input's results, and those that are
+        so `unfamiliar` to the model that it probably fails on them.
 
     Raises:
         UserError: if the run is unfinished or cannot be loaded, or there is no input.
@@ -110,6 +117,7 @@ def predict(
         scaling = predictor.spec.scaling or Scaling()
         predictor.read_with(with_range(scaling, value_range, [*rasters.values()]))
     make_folder(out, "--out")
+    distances = predictor.watch()
     total = sum(raster.pages * predictor.work(raster.size) for raster in rasters.values())
     with progress_bar("Predicting", total) as bar:
         if segments:
@@ -127,7 +135,34 @@ def predict(
             if not outcome.warnings:
                 tqdm.write(f"Warning: {file} {warning}", sys.stderr)
             outcome.warnings[file] = warning
+    if distances:
+        _list_unfamiliar(distances, out, outcome)
     return outcome
+
+
+def _list_unfamiliar(
+    distances: Mapping[Path, Sequence[float]], out: Path, outcome: Predicted
+) -> None:
+    pages = {
+        name: distance
+        for file in outcome.done
+        for name, distance in zip(
+            page_names(str(file), len(distances[file])), distances[file], strict=True
+        )
+    }
+    far = sorted((name for name in pages if pages[name] > 1), key=pages.__getitem__, reverse=True)
+    outcome.unfamiliar.update({name: round(pages[name], 2) for name in far})
+    if far or (out / UNFAMILIAR).exists():
+        rows = [{"path": name, "distance": own} for name, own in outcome.unfamiliar.items()]
+        table = SharedTable(OutputFolder(out), UNFAMILIAR, ("path", "distance"))
+        table.replace({*map(str, outcome.done)}, rows)
+    if far:
+        tqdm.write(
+            f"Warning: the model probably fails on {len(far)} of {len(pages)} images, which are "
+            f"far from all that it was trained on: {some(far, 3)}. {out / UNFAMILIAR} lists them. "
+            "Look at their results, or adapt a model to such images.",
+            sys.stderr,
+        )
 
 
 def _segment(

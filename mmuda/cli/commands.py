@@ -70,7 +70,7 @@ def predict(source_run: str, **options: Any) -> None:
 def export(source_run: str, **options: Any) -> None:
     outcome = mmuda.export(source_run, **options)
     print(outcome["chosen"].sentence)
-    files, kind = some(outcome["files"]), options["format"]
+    files, kind = some(outcome["files"]), outcome["format"]
     print(f"Wrote {files} in the {kind} format, of {outcome['megabytes']:.1f} MB.")
     if "input" in outcome:
         print(outcome["input"])

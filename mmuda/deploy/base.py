@@ -3,7 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,13 @@ class BasePredictor(ABC):
         self.palette, self.mask_values = model.palette, model.meta.get("mask_values")
         self.object_classes = object_classes(self.classes)
         self.spec, self.tile = spec, tile or (None if spec.resizes or spec.windows else usual_tile)
+
+    def watch(self) -> dict[Path, list[float]] | None:
+        """From now on, this holds the `Familiar.distance` of each predicted file's pages.
+
+        None if the model has no record of its run's images.
+        """
+        return None
 
     def read_with(self, scaling: Scaling) -> None:
         """Scale stored values in another way than the model's own."""
@@ -99,12 +108,17 @@ class BasePredictor(ABC):
     @torch.no_grad()
     def _strips_with_logits(self, page: Page) -> Iterator[tuple[np.ndarray, Tensor]]:
         top = 0
-        for strip in self._at_full_size(page).strips():
-            ids = strip[0].max(0).indices.byte().cpu().numpy()
-            if (missing := page.missing(top, top + len(ids))) is not None:
-                ids[missing] = IGNORE
-            top += len(ids)
-            yield ids, strip[0]
+        with self._watching(page):
+            for strip in self._at_full_size(page).strips():
+                ids = strip[0].max(0).indices.byte().cpu().numpy()
+                if (missing := page.missing(top, top + len(ids))) is not None:
+                    ids[missing] = IGNORE
+                top += len(ids)
+                yield ids, strip[0]
+
+    def _watching(self, page: Page) -> AbstractContextManager[None]:
+        """Encloses the passes over a page."""
+        return nullcontext()
 
     def _at_full_size(self, page: Page) -> Rows:
         if self.tile and any(side > most for side, most in zip(page.size, self.tile, strict=True)):

@@ -38,6 +38,10 @@ def listed_name(file: Path, name: Path) -> str:
     return name.with_name(file.name).as_posix()
 
 
+def page_names(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}#{number + 1}" for number in range(count)]
+
+
 def _with_numbers(row: Mapping[str, str]) -> dict[str, Any]:
     """As text, a negative number would be written with the apostrophe that disarms a formula."""
     return {

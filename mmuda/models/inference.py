@@ -24,9 +24,8 @@ def _joined(heads: Sequence[Tensor], task: str) -> Tensor:
     return joint.to(torch.promote_types(joint.dtype, torch.float32))
 
 
-def _joint_rows(model: Adaptable, images: Tensor) -> Rows:
+def _joint_rows(model: Adaptable, heads: Sequence[Tensor]) -> Rows:
     """A segmentor's `joint_logits`, with no whole copy of the heads' own."""
-    heads = model.coarse_logits(model.extract_feat(images))
 
     def read(start: int, stop: int) -> Tensor:
         return _joined([logits[:, :, start:stop] for logits in heads], model.task)
@@ -47,6 +46,7 @@ def predict_logits(
     images: Tensor | Rows,
     size: Sequence[int] | None = None,
     coarse: bool = False,
+    heads: Sequence[Tensor] | None = None,
 ) -> Rows:
     """Logits from whole images, or from the windows that the model's `test_cfg` names.
 
@@ -54,12 +54,18 @@ def predict_logits(
         images: N×C×H×W, normalised.
         size: the height and width to resize the logits to; by default the images'.
         coarse: leave the logits of whole images at the heads' own resolution.
+        heads: the `coarse_logits` of the whole images, if the caller has them, to save that pass.
 
     Returns:
         N×K×H×W logits, computed as their rows are read. A classifier's are N×K×1×1.
     """
     images = Rows.of(images) if isinstance(images, Tensor) else images
     aligned = getattr(model, "align_corners", False)
+
+    def heads_of(piece: Tensor) -> Sequence[Tensor]:
+        if heads and piece.shape == images.shape:
+            return heads
+        return model.coarse_logits(model.extract_feat(piece))
 
     def of_whole(piece: Tensor) -> Rows:
         if not fits_one_pass(model, piece.shape[2:]):
@@ -68,14 +74,14 @@ def predict_logits(
         return in_one_pass(piece)
 
     def in_one_pass(piece: Tensor) -> Rows:
-        return _joint_rows(model, piece).resized(piece.shape[2:], aligned)
+        return _joint_rows(model, heads_of(piece)).resized(piece.shape[2:], aligned)
 
     if model.task == "classification":
-        return Rows.of(joint_logits(model, images.whole())[..., None, None])
+        return Rows.of(_joined(heads_of(images.whole()), model.task)[..., None, None])
     if windows := windows_of(model):
         logits = windows.slide(of_whole, images, model.num_classes)
     elif coarse and fits_one_pass(model, images.shape[2:]):
-        logits = _joint_rows(model, images.whole())
+        logits = _joint_rows(model, heads_of(images.whole()))
     else:
         logits = of_whole(images.whole())
     return logits.resized(size, aligned) if size else logits

@@ -12,7 +12,7 @@ from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.objects.finding import PageObjects
 from mmuda.deploy.objects.measuring import Measures, Row, Spacing
 from mmuda.deploy.objects.places import add_positions, is_on_earth, spacing_of, write_geojson
-from mmuda.deploy.tables import SharedTable
+from mmuda.deploy.tables import SharedTable, page_names
 from mmuda.io.images import write_png
 from mmuda.io.outputs import Origin, OutputFolder
 from mmuda.io.raster import Raster
@@ -48,7 +48,7 @@ class ObjectWriter:
             with self._folder.writing(files[0].with_suffix(".geojson"), origin) as scratch:
                 write_geojson(scratch, self._folder.folder / files[0], rows, raster)
         spacing, summary = spacing_of(raster), []
-        for path, page in zip(_page_names(name, len(pages)), pages, strict=True):
+        for path, page in zip(page_names(name, len(pages)), pages, strict=True):
             summary += self.summary_rows(path, page.measures, spacing)
         self.add_rows(name, rows, summary)
 
@@ -98,13 +98,9 @@ def object_rows(
     spacing = spacing_of(raster)
     rows = [
         {"path": path, **row}
-        for path, page in zip(_page_names(name, len(pages)), pages, strict=True)
+        for path, page in zip(page_names(name, len(pages)), pages, strict=True)
         for row in page.measures.objects(classes, spacing)
     ]
     if isinstance(raster, Tiff) and is_on_earth(raster):
         add_positions(rows, raster)
     return rows
-
-
-def _page_names(name: str, count: int) -> list[str]:
-    return [name] if count == 1 else [f"{name}#{number + 1}" for number in range(count)]
