@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+VOLUMES = ["SimpleITK>=2.4"]
 
 setup(
     name="mmuda",
@@ -49,7 +50,10 @@ setup(
     ],
     # The tests of --track need MLflow and Weights & Biases, and those of --model its libraries.
     extras_require={
+        "volumes": VOLUMES,
         "dev": [
+            *VOLUMES,
+            "pydicom",
             "pytest",
             "pytest-xdist",
             "ruff",
@@ -63,7 +67,7 @@ setup(
             "transformers",
             "mkdocs<2",
             "mkdocstrings[python]",
-        ]
+        ],
     },
     entry_points={"console_scripts": ["mmuda = mmuda.cli:main"]},
 )

@@ -28,6 +28,8 @@ ALL_IMAGE_ENDINGS = (
     *(".avif", ".jp2", ".j2k", ".jpx", ".tga", ".pcx", ".qoi", ".sgi"),
 )
 VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
+VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+DICOM_ENDINGS = (".dcm", ".dicom", ".ima")
 _SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 # By these files, mmuda knows the images that it wrote itself.
 PREDICTED, SUGGESTED, SHEET = ".mmuda-predictions", ".mmuda-suggested", "contact_sheet.png"
@@ -95,6 +97,11 @@ def relative_path(path: StrPath, start: StrPath) -> str:
         return Path(os.path.relpath(path, start)).as_posix()
     except ValueError:
         return Path(path).absolute().as_posix()
+
+
+def without_ending(file: Path) -> Path:
+    """`.nii.gz` is one ending."""
+    return file.with_name(file.name[:-7] if file.name.lower().endswith(".nii.gz") else file.stem)
 
 
 def as_text(name: str) -> str:

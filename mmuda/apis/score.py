@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmuda.datasets import label_sets
-from mmuda.evaluation.confusion import confusion_matrix, iou_scores
+from mmuda.evaluation.confusion import confusion_matrix, iou_scores, volume_scores
 from mmuda.files import StrPath, list_files
 from mmuda.io.arrays import ARRAY_ENDINGS
 from mmuda.io.classes_file import doubt_of_title
@@ -75,6 +75,7 @@ def score(
     if found.doubts:
         raise UserError("\n  ".join(found.doubts[:5]))
     confusion = np.zeros((len(names), len(names)), np.int64)
+    volumes = {}
     for guess, mask in found.masks.items():
         raster, origin = (
             open_raster(folder / guess, "mask"),
@@ -82,15 +83,19 @@ def score(
         )
         if problem := mask.other_page_count(raster):
             raise UserError(problem)
+        own = np.zeros_like(confusion)
         for page in range(raster.pages):
             predicted, truth = read_values(raster.path, page), mask.read(page)
             if raster.nodata not in (None, *range(len(names))) and predicted.shape == truth.shape:
                 truth[predicted == raster.nodata] = IGNORE  # The image had no data there.
-            confusion += confusion_matrix(predicted, truth, len(names), origin)
+            own += confusion_matrix(predicted, truth, len(names), origin)
+        confusion += own
+        if raster.grid:
+            volumes[str(raster.path)] = own
     amounts = (confusion.sum(0) + confusion.sum(1)).tolist()
     if listed and listed.may_have_title and (doubt := doubt_of_title(names, amounts)):
         raise UserError(doubt)
-    return iou_scores(confusion, names)
+    return iou_scores(confusion, names) | volume_scores(volumes, names)
 
 
 def _preset_masks(

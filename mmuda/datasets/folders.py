@@ -8,14 +8,15 @@ from typing import Any
 from mmseg.datasets import BaseSegDataset
 
 from mmuda.datasets.class_base import MAX_IMAGE_CLASSES, ClassDataset, Listing
-from mmuda.datasets.scenes import SceneCache, regions_of
+from mmuda.datasets.scenes import SceneCache, region_in, regions_of
 from mmuda.datasets.transforms import is_label_loader
-from mmuda.files import ALL_IMAGE_ENDINGS, IMAGE_ENDINGS, VIDEO_ENDINGS
+from mmuda.files import IMAGE_ENDINGS
 from mmuda.io.classes_file import ClassList, read_classes
 from mmuda.io.coco import note_on_empty_images
 from mmuda.io.coco_shapes import CocoMask
 from mmuda.io.image_lists import listed_images
 from mmuda.io.list_files import Entry, read_list
+from mmuda.io.listing import ENDINGS, STILL_ENDINGS
 from mmuda.io.mask_sets import (
     MaskSet,
     class_list,
@@ -111,7 +112,7 @@ class MaskFolders(BaseSegDataset):
     def load_data_list(self) -> list[dict]:
         endings: tuple[str, ...] = IMAGE_ENDINGS
         if self._scaling:
-            endings = ALL_IMAGE_ENDINGS + (() if self.labelled else VIDEO_ENDINGS)
+            endings = STILL_ENDINGS if self.labelled else ENDINGS
         images = self._listed or images_beside(self._folder, self._place, endings, self._pattern)
         if not images:
             reason = note_on_unread(self._folder) or f"no name ends in {some(endings, 20)}."
@@ -172,9 +173,11 @@ class MaskFolders(BaseSegDataset):
             return
         windows: list[Any] = [None]
         with suppress(UserError):  # It is reported where it is read.
-            windows = (
-                [*regions_of(open_raster(path).size, self._regions)] if self._regions else [None]
-            )
+            if self._regions:
+                raster = open_raster(path)
+                windows = [
+                    *regions_of(raster.size, region_in(raster, self._regions, self._scaling))
+                ]
         for page in pages_to_use(path):
             yield from (dict(img_path=path, seg_fields=[], page=page, window=w) for w in windows)
 

@@ -7,9 +7,11 @@ from typing import Any
 
 from mmseg.datasets import BaseSegDataset
 
-from mmuda.datasets.pieces import ENDINGS, Piece, named_files
-from mmuda.datasets.scenes import SceneCache, regions_of
+from mmuda.datasets.pieces import Piece, named_files
+from mmuda.datasets.scenes import SceneCache, region_in, regions_of
 from mmuda.datasets.varying import ZOOMS
+from mmuda.io.drawn import background_id
+from mmuda.io.listing import ENDINGS
 from mmuda.io.mask_sets import (
     Mask,
     MaskSet,
@@ -19,11 +21,12 @@ from mmuda.io.mask_sets import (
     images_beside,
     undrawn_among,
 )
-from mmuda.io.masks import MaskFormat
+from mmuda.io.masks import IGNORE, MaskFormat
 from mmuda.io.palettes import palette_for
 from mmuda.io.placement import displacement, doubtful_turn
 from mmuda.io.rasters import open_raster, pages_to_use
 from mmuda.io.scaling import Scaling
+from mmuda.io.slice_labels import Slice, labelled_slices
 from mmuda.registry import DATASETS
 from mmuda.utils.errors import UserError, some
 
@@ -73,6 +76,7 @@ class LabelledTarget(BaseSegDataset):
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self._by_piece: dict[Piece, Mask] = {}
+        self._background = background_id(classes, ())
         for number, place in enumerate(map(Path, masks)):
             self._by_piece |= self._labelled_in(place, number in undrawn_left_out)
         steps = {step["type"] for step in kwargs.get("pipeline", ())}
@@ -100,9 +104,11 @@ class LabelledTarget(BaseSegDataset):
 
     def _places(self, piece: Piece) -> Iterator[dict[str, Any]]:
         """`piece` says what the mask covers, and `page` and `window` what the sample is."""
-        top, left, *size = piece.window or (0, 0, *open_raster(piece.file).size)
+        raster = open_raster(piece.file)
+        top, left, *size = piece.window or (0, 0, *raster.size)
+        region = region_in(raster, self._regions, self._scaling) if self._regions else size
         for page in pages_to_use(piece.file) if piece.page is None else [piece.page]:
-            for y, x, height, width in regions_of(size, self._regions or size):
+            for y, x, height, width in regions_of(size, region):
                 window = (top + y, left + x, height, width) if self._regions else piece.window
                 yield dict(page=page, window=window, piece=piece)
 
@@ -142,14 +148,39 @@ class LabelledTarget(BaseSegDataset):
                 f"({some(undrawn, 3)}), so they stay unlabelled. {cure}"
             )
         left_out = set(undrawn)
-        return {pieces[name]: mask for name, mask in found.masks.items() if name not in left_out}
+        labelled = {pieces[name]: own for name, own in found.masks.items() if name not in left_out}
+        return self._by_slice(labelled, place, leaves_undrawn_out)
+
+    def _by_slice(
+        self, labelled: Mapping[Piece, Mask], place: Path, leaves_undrawn_out: bool
+    ) -> dict[Piece, Mask]:
+        """Each labelled slice of a volume is a piece, so that later rounds can add others."""
+        found, undrawn = {}, 0
+        for piece, mask in labelled.items():
+            raster = open_raster(piece.file)
+            if not (raster.grid and raster.pages > 1 and piece.page is None):
+                found[piece] = mask
+                continue
+            pages = labelled_slices(
+                mask, raster, self._background if leaves_undrawn_out else IGNORE
+            )
+            found |= {piece._replace(page=p): Mask(mask.path, Slice(mask.format, p)) for p in pages}
+            undrawn += raster.pages - len(pages)
+        cure = "If they have been looked at and are empty, pass --undrawn-is-empty."
+        if not found:
+            raise UserError(f"In {place}, nothing is drawn on any slice. {cure}")
+        if undrawn and leaves_undrawn_out:
+            self.notes.append(
+                f"In {place}, nothing is drawn on {undrawn} slices, so they stay unlabelled. {cure}"
+            )
+        return found
 
     def _paired(self, pieces: Mapping[Path, Piece], place: Path) -> MaskSet:
         def size_of(name: Path) -> tuple[int, int]:
             file, _, window = pieces[name]
             return window[2:] if window else open_raster(file).size
 
-        own = {piece.file for piece in pieces.values()}
+        own = {name: piece.file for name, piece in pieces.items() if piece == Piece(piece.file)}
         return find_masks(Path(), list(pieces), place, *self._rules, size_of, own)
 
 

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from mmuda.files import ALL_IMAGE_ENDINGS, VIDEO_ENDINGS, list_images
+from mmuda.io.listing import ENDINGS, images_in
 from mmuda.io.raster import Window
 
-ENDINGS = ALL_IMAGE_ENDINGS + VIDEO_ENDINGS
 _PIECE = re.compile(r"(.+?)(?:_page(\d+))?(?:_x(\d+)_y(\d+)_(\d+)x(\d+))?")
 
 
@@ -52,7 +51,7 @@ def whole_stem(stem: str) -> str:
 
 def named_files(folders: Sequence[Path]) -> dict[Path, Path]:
     """The folders' files by their relative paths. Any that recur are put under `target1`, …."""
-    found = [list_images(folder, ENDINGS) for folder in folders]
+    found = [images_in(folder, ENDINGS) for folder in folders]
     counts = Counter(stem for own in found for stem in {file.with_suffix("") for file in own})
     return {
         Path(f"target{number}" * (counts[file.with_suffix("")] > 1), file): folder / file

@@ -2,19 +2,20 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch.utils.data import Subset
 
 from mmuda.files import as_text
 from mmuda.io.images import read_image
-from mmuda.io.raster import MAX_PIXELS, Window, cut
+from mmuda.io.raster import MAX_PIXELS, Raster, Window, cut
 from mmuda.io.rasters import open_raster
-from mmuda.io.scaling import as_picture
+from mmuda.io.scaling import Scaling, as_picture
 
 _BUDGET = 2**30  # bytes that one data set keeps
 
@@ -61,6 +62,12 @@ def regions_of(size: Sequence[int], largest: Sequence[int]) -> Iterator[Window]:
     return ((y, x, bottom - y, right - x) for y, bottom in rows for x, right in columns)
 
 
+def region_in(raster: Raster, region: Sequence[int], scaling: Scaling | None) -> list[int]:
+    """The rows and columns of a file that have the size `region` once they are resampled."""
+    zooms = scaling.zooms(raster) if scaling else (1, 1)
+    return [math.ceil(side / zoom) for side, zoom in zip(region, zooms, strict=True)]
+
+
 def read_sample(info: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray | None]:
     """A sample's scaled pixels, in RGB or the bands' order, and where they have no data."""
     if "scaling" not in info:
@@ -90,11 +97,26 @@ def _place_in_file(info: Mapping[str, Any]) -> str:
         return ""
     raster, parts = open_raster(info["img_path"]), []
     if raster.pages > 1:
-        parts.append(f"page {info['page'] + 1}")
+        parts.append(f"{'slice' if raster.grid else 'page'} {info['page'] + 1}")
     if (window := info.get("window")) and window[2:] != raster.size:
         top, left, height, width = window
         parts.append(f"{width}×{height} at x {left}, y {top}")
     return f" ({', '.join(parts)})" if parts else ""
+
+
+def volume_of(info: Mapping[str, Any]) -> str | None:
+    """The path of the volume that a sample is a slice of. All its slices are one subject."""
+    is_slice = info.get("page") is not None and open_raster(info["img_path"]).grid
+    return info["img_path"] if is_slice else None
+
+
+def subjects_of(dataset: Any, indices: Iterable[int]) -> np.ndarray:
+    """A number from 0 for each of these samples, which only the slices of one volume share."""
+    if isinstance(dataset, Subset):
+        return subjects_of(dataset.dataset, [dataset.indices[index] for index in indices])
+    numbers: dict[object, int] = {}
+    keys = (volume_of(dataset.get_data_info(index)) or index for index in indices)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
 def full_name(info: Mapping[str, Any]) -> str:

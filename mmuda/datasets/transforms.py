@@ -10,9 +10,11 @@ from mmcv.transforms import BaseTransform, LoadAnnotations, LoadImageFromFile
 from PIL import Image
 
 from mmuda.datasets.class_transforms import LoadLabel
+from mmuda.datasets.geometry import at_one_scale
 from mmuda.datasets.scenes import read_sample
 from mmuda.io.masks import IGNORE, read_values
 from mmuda.io.raster import cut
+from mmuda.io.rasters import open_raster
 from mmuda.registry import TRANSFORMS
 from mmuda.utils.errors import UserError
 
@@ -21,7 +23,8 @@ from mmuda.utils.errors import UserError
 class LoadImage(LoadImageFromFile):
     """Reads by the data set's scaling, or as RGB bytes. Three channels are put in BGR order.
 
-    With its own `color_type` or backend, it is mmcv's loader.
+    A scaling with a pixel size resamples the image. Its mask keeps its size, at which it is scored,
+    until it is resized or cropped. With its own `color_type` or backend, it is mmcv's loader.
     """
 
     def transform(self, results: dict) -> dict:
@@ -30,7 +33,10 @@ class LoadImage(LoadImageFromFile):
             image, results["missing"] = read_sample(results)
             image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
             image = image.astype(np.float32) if self.to_float32 else image
-            return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+            results = results | dict(ori_shape=image.shape[:2])
+            if "scaling" in results:
+                image = at_one_scale(image, results["scaling"], open_raster(results["img_path"]))
+            return results | dict(img=image, img_shape=image.shape[:2])
         try:
             return super().transform(results)
         except Exception as error:  # mmcv asserts, and each decoder has errors of its own

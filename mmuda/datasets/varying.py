@@ -9,7 +9,7 @@ from mmcv.transforms import BaseTransform
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from mmuda.datasets.geometry import CropNearClass, Resize
+from mmuda.datasets.geometry import CropNearClass, Resize, frame_of
 from mmuda.registry import TRANSFORMS
 
 ZOOMS = ("RandomZoom", "ZoomedCrop")  # the steps that zoom around their `size`
@@ -82,9 +82,10 @@ class ZoomedCrop(BaseTransform):
     def transform(self, results: dict) -> dict:
         zooms = 2 ** (random.uniform(-self.octaves, self.octaves) + np.random.uniform(-0.2, 0.2, 2))
         fractions = np.divide(self.crop_size, self.size) / zooms
-        window = results["img"].shape[:2] * fractions / max(*fractions, 1)
+        window = (frame_of(results) or results["img"].shape[:2]) * fractions / max(*fractions, 1)
         height, width = window.round().clip(1).astype(int)
-        results = self._resize(CropNearClass((height, width), chance=0.5)(results))
+        results = CropNearClass((height, width), chance=0.5)(results)
+        results = self._resize(results | {"scaling": None})  # The crop has its scale already.
         if results.get("seg_fields") and random.random() < 0.5:
             _rotate(results, random.uniform(-15, 15))
         return results

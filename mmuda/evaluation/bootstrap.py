@@ -17,8 +17,12 @@ class Tallies:
         images: Iterable[tuple[np.ndarray, np.ndarray]],
         classes: int,
         foreground: Sequence[int] = (1,),
+        subjects: np.ndarray | None = None,
     ) -> None:
-        """`images` gives each one's predicted and true ids, with no ignored sample."""
+        """`images` gives each one's predicted and true ids, with no ignored sample.
+
+        `subjects` numbers them from 0, with one number for the slices of a volume.
+        """
         self._foreground = list(foreground)
 
         def row(predicted: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
@@ -29,6 +33,8 @@ class Tallies:
 
         self._rows = sparse.vstack([row(*image) for image in images], "csr")
         self._columns = self._rows.T  # Transposing for each of a bootstrap's draws is slow.
+        self.subjects = np.arange(len(self)) if subjects is None else subjects
+        self.subject_count = int(self.subjects.max()) + 1
 
     def __len__(self) -> int:
         return self._rows.shape[0]
@@ -83,9 +89,10 @@ class Tallies:
 def paired_gain(
     before: Tallies, after: Tallies, metric: str, classes: Sequence[str]
 ) -> dict[str, Any]:
-    """The `gain`, its 95% `interval` from resampling the images, and the `worse` classes."""
-    rng, count = np.random.default_rng(0), len(before)
-    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_DRAWS))
+    """The `gain`, its 95% `interval` from resampling the subjects, and the `worse` classes."""
+    rng, count = np.random.default_rng(0), before.subject_count
+    drawn = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_DRAWS))
+    draws = (repeats[before.subjects] for repeats in drawn)
     gains = [after.labelled_score(metric, d) - before.labelled_score(metric, d) for d in draws]
     old, new = before.labelled_score(metric), after.labelled_score(metric)
     changes = after.scores(metric)[1] - before.scores(metric)[1]

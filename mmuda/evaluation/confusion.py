@@ -1,10 +1,14 @@
 """IoU from one integer confusion matrix."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from mmuda.files import as_text, relative_path
 from mmuda.io.masks import IGNORE
 from mmuda.io.names import foreground
 from mmuda.utils.errors import UserError, some
@@ -53,6 +57,26 @@ def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
         "foreground_Dice": mean_iou(dice, scored) if scored else None,
         "per_class": per_class,
         "per_class_dice": dice,
+    }
+
+
+def volume_scores(confusions: Mapping[str, np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
+    """Each volume's Dice by class, and `volume_Dice`, the mean of their `foreground_Dice`.
+
+    `confusions` are by the volumes' paths. With none, there is no score.
+    """
+    scores = {path: iou_scores(own, classes) for path, own in confusions.items() if own.any()}
+    if not scores:
+        return {}
+    folder = os.path.commonpath([Path(path).parent for path in scores])
+    means = [own["foreground_Dice"] for own in scores.values()]
+    means = [mean for mean in means if mean is not None]
+    return {
+        "volume_Dice": fmean(means) if means else None,
+        "per_class_dice_by_volume": {
+            as_text(relative_path(path, folder)): scores[path]["per_class_dice"]
+            for path in sorted(scores)
+        },
     }
 
 

@@ -7,7 +7,14 @@ import numpy as np
 from mmengine import print_log
 from mmengine.evaluator import BaseMetric
 
-from mmuda.evaluation.confusion import confusion_matrix, headline_for, iou_scores, mean_iou
+from mmuda.datasets.scenes import volume_of
+from mmuda.evaluation.confusion import (
+    confusion_matrix,
+    headline_for,
+    iou_scores,
+    mean_iou,
+    volume_scores,
+)
 from mmuda.registry import METRICS
 from mmuda.utils import ranks
 from mmuda.utils.errors import UserError, some
@@ -55,16 +62,22 @@ class MeanIoU(BaseMetric):
             )
             origin = sample.get("seg_map_path", "a validation sample")
             counts = confusion_matrix(predicted, labels, num_classes, origin)
-            self.results[:] = [sum(self.results, counts)]
+            self.results[:] = self.results or [{}]
+            sums, volume = self.results[0], volume_of(sample)
+            sums[volume] = sums.get(volume, 0) + counts
 
     def evaluate(self, size: int) -> dict[str, Any]:
-        """Each rank has one running sum, not `size` results between them."""
-        self.results[:] = self.results or [0]
+        """Each rank has running sums, by volume or None, and not `size` results between them."""
+        self.results[:] = self.results or [{}]
         return super().evaluate(ranks.count())
 
-    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
+    def compute_metrics(self, results: list[dict[str | None, np.ndarray]]) -> dict[str, Any]:
         classes = self._dataset_meta["classes"]
-        metrics = iou_scores(sum(results[1:], results[0]), classes)
+        sums: dict[str | None, Any] = {}
+        for volume, counts in (pair for of_rank in results for pair in of_rank.items()):
+            sums[volume] = sums.get(volume, 0) + counts
+        metrics = iou_scores(sum(sums.values()), classes)
+        metrics |= volume_scores({path: own for path, own in sums.items() if path}, classes)
         for name, left_out in self.leave_out.items():
             metrics[name] = mean_iou(
                 metrics["per_class"], [c for c in classes if c not in left_out]

@@ -11,6 +11,7 @@ from mmengine.dataset import default_collate, pseudo_collate
 from torch import Tensor
 from torch.utils.data import DataLoader, Subset
 
+from mmuda.datasets.scenes import subjects_of
 from mmuda.evaluation.bootstrap import Tallies
 from mmuda.evaluation.confusion import headline_for
 from mmuda.io.masks import IGNORE
@@ -109,7 +110,8 @@ class Probe:
 
         chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
         if (key := (dataset, len(chosen))) not in self._tallies:
-            self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes))
+            subjects = subjects_of(dataset, chosen)
+            self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes), subjects)
         return self._tallies[key]
 
     def batches(self, dataset: Any, indices: Sequence[int]) -> DataLoader:

@@ -20,7 +20,7 @@ from mmuda.utils.errors import UserError
 _TO_LABEL = 20
 # Every second one of 47 evenly spread images is among the 24 that a probe has seen already.
 _CANDIDATES = {"segmentation": 47, "classification": 1000}
-_LEAST_LABELLED = 5  # with fewer images, a bootstrap interval means nothing
+_LEAST_LABELLED = 5  # with fewer images or volumes, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
 _SOURCE_DROP = 2  # points
 _FEWER_CLASSES = {"the baseline's": 0.7, "those on the source": 0.4}
@@ -55,7 +55,7 @@ def judge(
         verdict |= _what_the_labels_lack(adapted)
     if estimate:
         verdict["estimate"] = {**estimate, "score": on_source and estimate["stability"] * on_source}
-    is_labelled = bool(val) and len(val) >= _LEAST_LABELLED
+    is_labelled = bool(val) and adapted.tallies(val).subject_count >= _LEAST_LABELLED
     if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
         warnings.append(_unsteadiness(adapted, estimate["stability"]))
     if shortfall := stored.get("teacher", {}).get("shortfall"):

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from mmuda.io.intensities import PERCENTILES, SOFT_TISSUE
 from mmuda.io.raster import Raster
 from mmuda.io.scaling import Scaling
 from mmuda.utils.errors import UserError
 
 ValueRange = Literal["auto"] | tuple[float, float]
 
-PERCENTILES = (0.5, 99.5)
 _SAMPLED = 2**20  # pixels of a domain
 _STRIP_ROWS, _STRIPS = 64, 32  # that stand for a scene that is read by window
 _READ_WHOLE = 2**25  # pixels
@@ -48,6 +48,8 @@ def with_limits(
     Args:
         samples: each page's file, and what `sample_pixels` gave for it.
     """
+    if volumes := [raster for raster in dict(samples) if raster.intensities]:
+        return _for_volumes(scaling, volumes), set()
     columns = []
     for raster, stored in samples:
         pixels = scaling.selected(stored, raster)[..., : len(scaling.bands)]
@@ -70,7 +72,19 @@ def with_limits(
         high.append(
             float(limits[1] if limits[1] > limits[0] else limits[0] + max(abs(limits[0]), 1))
         )
-    return replace(scaling, low=low, high=high), fills
+    return replace(scaling, low=low, high=high, by_volume=()), fills
+
+
+def _for_volumes(scaling: Scaling, volumes: Sequence[Raster]) -> Scaling:
+    """CT has the same limits in every domain. Other bands' limits only serve what is no volume."""
+    rows = [[own.intensities[min(b, own.bands) - 1] for b in scaling.bands] for own in volumes]
+    low, high, are_ct = np.median(rows, 0).T
+    return replace(
+        scaling,
+        low=np.where(are_ct > 0.5, SOFT_TISSUE[0], low).tolist(),
+        high=np.where(are_ct > 0.5, SOFT_TISSUE[1], high).tolist(),
+        by_volume=[band for band, ct in zip(scaling.bands, are_ct, strict=True) if ct <= 0.5],
+    )
 
 
 def with_range(scaling: Scaling, given: ValueRange, rasters: Sequence[Raster]) -> Scaling:
@@ -88,7 +102,8 @@ def with_given_limits(scaling: Scaling, limits: tuple[float, float]) -> Scaling:
     low, high = limits
     if not (math.isfinite(low) and math.isfinite(high) and low < high):
         raise UserError(f"--range LO:HI needs LO below HI, not {low:g}:{high:g}.")
-    return replace(scaling, low=[low] * len(scaling.bands), high=[high] * len(scaling.bands))
+    count = len(scaling.bands)
+    return replace(scaling, low=[low] * count, high=[high] * count, by_volume=())
 
 
 def _fill_values(values: np.ndarray) -> set[float]:

@@ -63,7 +63,7 @@ def read_pixels(path: StrPath, page: int = 0, allow_jpeg: bool = False) -> MaskP
     if page >= raster.pages:
         raise UserError(f"{path} has no page {page + 1}. Give a stack a mask for each page.")
     nodata, palette, gaps = raster.nodata, None, None
-    if isinstance(raster, Array):
+    if isinstance(raster, Array) or raster.grid:
         channels = raster.read(page)
     elif isinstance(raster, Tiff) and raster.stores_labels:
         require_size(path, raster.width, raster.height)

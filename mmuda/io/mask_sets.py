@@ -9,19 +9,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mmuda.files import IMAGE_ENDINGS, list_files, list_images, read_text
+from mmuda.files import IMAGE_ENDINGS, VOLUME_ENDINGS, list_files, read_text
 from mmuda.io import cvat, label_studio
 from mmuda.io.arrays import ARRAY_ENDINGS
 from mmuda.io.class_folders import LayeredMask, class_folders
 from mmuda.io.classes_file import ClassList, is_coco, read_classes
 from mmuda.io.coco import CocoFile, with_background
 from mmuda.io.coco_shapes import CocoMask
+from mmuda.io.dicom import is_dicom, is_named_as_dicom, series_of
 from mmuda.io.drawn import MaskReader, background_id
 from mmuda.io.labelme import labelled_image, labelme_reader
+from mmuda.io.listing import images_in
 from mmuda.io.mask_meanings import format_of
 from mmuda.io.masks import MaskFormat
 from mmuda.io.pairing import MASK_ENDINGS, Pairing, is_named_as_mask, masks_among, pair_up
 from mmuda.io.pictures import open_upright
+from mmuda.io.placed_masks import PlacedMask, needs_placing
 from mmuda.io.placement import displacement, doubtful_turn, missing_turn
 from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
@@ -45,6 +48,8 @@ class Mask(NamedTuple):
 
     def other_page_count(self, image: Raster) -> str | None:
         """The problem, if this mask and its image differ in their number of pages."""
+        if isinstance(self.format, PlacedMask):
+            return None  # It has the image's pages, or says why not when it is read.
         pages = open_raster(self.path, "mask").pages if isinstance(self.format, MaskFormat) else 1
         if pages == image.pages:
             return None
@@ -62,6 +67,7 @@ class MaskSet:
     conflicts: list[str]
     notes: list[str] = field(default_factory=list)  # what `check` warns of
     doubts: list[str] = field(default_factory=list)  # what may be misread, and stops a new run
+    are_upright: bool = False  # whether they were drawn on the images as EXIF turns them
 
     @classmethod
     def of(cls, folder: Path, pairing: Pairing, reader: Callable[[Path], MaskReader]) -> Self:
@@ -117,7 +123,7 @@ def images_beside(
     pattern: str | None = None,
 ) -> list[Path]:
     """The folder's images, without any of `masks` that lie among them."""
-    images = list_images(folder, endings)
+    images = images_in(folder, endings)
     if masks == folder:
         photos = {image.with_suffix("") for image in images if image.suffix.lower() in _JPEG}
         others = {
@@ -139,16 +145,86 @@ def find_masks(
     pattern: str | None = None,
     threshold: float | None = None,
     size_of: SizeOf | None = None,
-    image_files: Iterable[Path] = (),
+    image_files: Mapping[Path, Path] | None = None,
 ) -> MaskSet:
     """`images` are relative to `folder`; `masks` is a folder, or a file with all of them.
 
     Args:
-        size_of: gives an image's height and width, if its file does not.
-        image_files: where the images are, if not in `folder`.
+        size_of: gives the height and width of an image that is a piece of a file.
+        image_files: where the other images are, if not in `folder`.
     """
-    are_files = size_of is None
-    size_of = size_of or (lambda image: open_raster(folder / image).size)
+    files = image_files or {image: folder / image for image in images}
+
+    def drawn_size(image: Path) -> tuple[int, int]:
+        if size_of and image not in files:
+            return size_of(image)
+        raster = open_raster(files[image])
+        return (raster.grid.size[1], raster.grid.size[0]) if raster.grid else raster.size
+
+    rules = (classes, ignore, pattern, threshold, drawn_size)
+    series = _series_among(files)
+    if series and masks.is_dir() and not list_files(masks, VOLUME_ENDINGS):
+        slices = {name: file for own in series.values() for name, file in own.items()}
+        files = {**files, **slices}
+        found = _paired(folder, [*dict.fromkeys([*images, *slices])], masks, *rules, files.values())
+        found = _joined(found, series)
+    else:
+        found = _paired(folder, images, masks, *rules, files.values())
+    found = found if image_files or found.are_upright else _upright(folder, found)
+    placed = {i: _placed(files[i], mask) for i, mask in found.masks.items() if i in files}
+    return replace(found, masks=found.masks | placed)
+
+
+def _series_among(files: Mapping[Path, Path]) -> dict[Path, dict[Path, Path]]:
+    """For each DICOM series of several files, those by their names and in its order."""
+    found = {name: series_of(file) for name, file in files.items() if is_dicom(file)}
+    return {
+        name: {name.with_name(file.name): file for file in series.files}
+        for name, series in found.items()
+        if series and len(series.files) > 1
+    }
+
+
+def _joined(found: MaskSet, series: Mapping[Path, Mapping[Path, Path]]) -> MaskSet:
+    """With the masks of a series' files as one."""
+    slices = {name for own in series.values() for name in own}
+    masks = {name: mask for name, mask in found.masks.items() if name not in slices}
+    unmasked, notes = [name for name in found.unmasked if name not in slices], [*found.notes]
+    for name, own in series.items():
+        parts = [found.masks.get(part) for part in own]
+        if not (first := next(filter(None, parts), None)):
+            unmasked.append(name)
+            continue
+        if any(part and part.format != first.format for part in parts):
+            raise UserError(f"Give the DICOM series of {own[name]} a volume or PNG files as masks.")
+        files = tuple(part and part.path for part in parts)
+        placed = PlacedMask(first.format, own[name], open_raster(own[name]).grid, files)
+        masks[name] = Mask(first.path, placed)
+        if lacking := files.count(None):
+            notes.append(f"Of the series of {own[name]}, {lacking} slices have no mask or label.")
+    return replace(found, masks=masks, unmasked=unmasked, notes=notes)
+
+
+def _placed(file: Path, mask: Mask) -> Mask:
+    with suppress(UserError):  # It is reported where it is read.
+        image = open_raster(file)
+        own = open_raster(mask.path, "mask") if isinstance(mask.format, MaskFormat) else None
+        if not isinstance(mask.format, PlacedMask) and needs_placing(image, own):
+            return Mask(mask.path, PlacedMask(mask.format, file, image.grid))
+    return mask
+
+
+def _paired(
+    folder: Path,
+    images: Sequence[Path],
+    masks: Path,
+    classes: ClassList,
+    ignore: Sequence[int],
+    pattern: str | None,
+    threshold: float | None,
+    size_of: SizeOf,
+    image_files: Iterable[Path],
+) -> MaskSet:
     if masks.is_file() and masks.suffix.lower() in TABLE_ENDINGS:
         coded, spare = masks_in_table(masks, images, classes, ignore, size_of)
         paired = {image: Mask(masks, coded[image]) for image in images if image in coded}
@@ -158,12 +234,15 @@ def find_masks(
     if export := _cvat_export(masks, classes):
         painted, form = export / cvat.MASKS, cvat.cvat_format(export, classes.names)
         pairing = pair_up(images, list_files(painted, MASK_ENDINGS), pattern)
-        return MaskSet.of(painted, pairing, lambda _: form)
+        return replace(MaskSet.of(painted, pairing, lambda _: form), are_upright=True)
     # LabelMe saves its files beside the images, which may be copies and are no masks.
     drawn_on = {f: i for f in list_files(masks, (".json",)) if (i := labelled_image(masks / f))}
-    taken = {folder / image for image in images} | {*image_files, *drawn_on.values()}
+    taken = {*image_files, *drawn_on.values()}
     files = [file for file in list_files(masks, MASK_ENDINGS) if masks / file not in taken]
     pairing = pair_up(images, files, pattern)
+    is_alone = len(images) == len(files) == 1 and not images[0].parent.name
+    if is_alone and is_named_as_dicom(images[0]) and files[0].name.endswith(VOLUME_ENDINGS):
+        pairing = Pairing({images[0]: files[0]}, [], [], [])  # The folder is itself the series.
     if not pairing.masks and (arrays := list_files(masks, ARRAY_ENDINGS)):
         pairing = pair_up(images, [*files, *arrays], pattern)
     drawn = pair_up(images, drawn_on)
@@ -181,19 +260,20 @@ def find_masks(
         return _by_class(images, folders, classes.names, pattern, threshold)
     paths = [masks / file for file in pairing.masks.values()]
     mask_format, doubts = format_of(paths, classes, ignore, threshold)
-    found = replace(MaskSet.of(masks, pairing, lambda _: mask_format), doubts=doubts)
-    return _placed(folder, found, mask_format) if are_files else found
+    return replace(MaskSet.of(masks, pairing, lambda _: mask_format), doubts=doubts)
 
 
-def _placed(folder: Path, found: MaskSet, form: MaskFormat) -> MaskSet:
+def _upright(folder: Path, found: MaskSet) -> MaskSet:
     """With each mask turned as its image is, and a doubt if some may lie elsewhere."""
     masks, doubts = dict(found.masks), list[str]()
     for image, mask in found.masks.items():
+        if not isinstance(mask.format, MaskFormat):
+            continue
         with suppress(UserError):  # It is reported where it is read.
             pair = open_raster(folder / image), open_raster(mask.path, "mask")
             doubts += filter(None, [doubtful_turn(*pair), displacement(*pair)])
             if (turn := missing_turn(*pair)) != 1:
-                masks[image] = Mask(mask.path, replace(form, turn=turn))
+                masks[image] = Mask(mask.path, replace(mask.format, turn=turn))
     return replace(found, masks=masks, doubts=found.doubts + doubts)
 
 

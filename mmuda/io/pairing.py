@@ -5,13 +5,15 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from mmuda.files import ALL_IMAGE_ENDINGS
+from mmuda.files import ALL_IMAGE_ENDINGS, VOLUME_ENDINGS, without_ending
+from mmuda.io.dicom import is_named_as_dicom
 from mmuda.utils.errors import UserError, some
 
 # JPEG is listed so that such a mask is refused by name, not reported as missing.
-MASK_ENDINGS = ALL_IMAGE_ENDINGS
+MASK_ENDINGS = (*ALL_IMAGE_ENDINGS, *VOLUME_ENDINGS)
 
 _EXTENSIONS = "|".join(ending[1:] for ending in ALL_IMAGE_ENDINGS)
 _OF_MASKS = "masks?|labels?|gt|seg|segmentation|annotations?|l|gtfine_label(?:train)?ids"
@@ -32,7 +34,8 @@ class Pairing:
 def is_named_as_mask(file: Path, pattern: str | None = None) -> bool:
     if pattern:
         return _id_in(file, pattern) is not None
-    return bool(re.search(rf"[ ._-](?:{_OF_MASKS})(?:\.ome)?$", file.stem, re.IGNORECASE))
+    stem = without_ending(file).name
+    return bool(re.search(rf"[ ._-](?:{_OF_MASKS})(?:\.ome)?$", stem, re.IGNORECASE))
 
 
 def masks_among(files: Sequence[Path], pattern: str | None = None) -> set[Path]:
@@ -50,6 +53,8 @@ def pair_up(images: Iterable[Path], masks: Iterable[Path], pattern: str | None =
     images, masks = list(images), list(masks)
     passes: list[tuple[_Key, _Key]] = [(key, key) for key in (_stem, _bare_stem, _unprefixed)]
     passes.append((lambda image: _stem(image).removesuffix("_0000"), _stem))  # nnU-Net's names
+    if depth := max((len(i.parts) for i in images if is_named_as_dicom(i)), default=0):
+        passes += [(partial(_folder_of_series, n), _bare_stem) for n in range(depth - 1, 0, -1)]
     if pattern:
         ids = {mask: found for mask in masks if (found := _id_in(mask, pattern)) is not None}
         masks, known = list(ids), set(ids.values())
@@ -80,7 +85,14 @@ def _composed(text: str) -> str:
 
 
 def _stem(file: Path) -> str:
-    return _composed(file.with_suffix("").as_posix())
+    is_all_name = file.suffix[1:].isdecimal()  # as in a DICOM file that is named by its UID
+    return _composed((file if is_all_name else without_ending(file)).as_posix())
+
+
+def _folder_of_series(depth: int, image: Path) -> str:
+    """The mask of a DICOM series is named as its folder, or as one above that."""
+    parts = image.parts[:depth] if is_named_as_dicom(image) else image.parts
+    return _composed("/".join(parts)).casefold()
 
 
 def _bare_stem(file: Path) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from mmuda.io.grids import Grid
+from mmuda.io.intensities import Intensities
 from mmuda.utils.errors import UserError
 
 MAX_PIXELS = 160_000_000  # that are decoded at once
@@ -27,7 +29,10 @@ class Raster:
         has_transparency: whether it has an alpha band, or names colours as transparent.
         palette_bytes: its palette as it is stored, if it has one.
         colour_order: its red, green and blue bands, counted from 1, if it declares them.
-        pixel_size: the side of a pixel in metres, if the file gives it.
+        pixel_size: the height of a pixel in metres, if the file gives it.
+        pixel_aspect: a pixel's width over its height.
+        grid: where a volume's voxels lie. Its pages are its slices.
+        subject: what the files of one DICOM series share. It is never shown or stored.
         loss: how many grey levels compression may have moved the mean of 8 × 8 pixels by.
         turn: the EXIF orientation, where 1 is upright.
         reads_windows: whether a window can be read without decoding the whole page.
@@ -44,6 +49,9 @@ class Raster:
     palette_bytes = b""
     colour_order: tuple[int, ...] = ()
     pixel_size: float | None = None
+    pixel_aspect = 1.0
+    grid: Grid | None = None
+    subject = ""
     loss = 0.0
     turn = 1
     reads_windows = False
@@ -54,6 +62,11 @@ class Raster:
     @property
     def size(self) -> tuple[int, int]:
         return self.height, self.width
+
+    @property
+    def intensities(self) -> list[Intensities]:
+        """Of each band, if it is a volume of measurements."""
+        return []
 
     def read(self, page: int = 0, window: Window | None = None) -> np.ndarray:
         """The stored values of a page, or of a window in it, as height × width × bands."""

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mmuda.io.intensities import SOFT_TISSUE, Intensities
 from mmuda.io.raster import Raster
 from mmuda.utils.errors import UserError, some
 
 TAIL = 3.0  # Values beyond the limits are compressed, to at most so far outside 0 to 1.
+_SAME_SCALE = 0.02  # Resampling by less would blur an image for no gain.
 _NARROW = 4096  # 16-bit values that span less than this have under 16 grey levels in 8 bits.
 
 
@@ -26,6 +28,10 @@ class Scaling:
         inverts: whether the scaled image is then turned into its negative, in grey.
         colour_order: the domain's red, green and blue bands. A file that declares others is read
             by its own. If this is empty, `bands` are the same in every file.
+        by_volume: those of `bands` that each volume scales by its own values, as MRI needs.
+        pixel_size: in metres. A file that states another is resampled to this first.
+        frame: with `pixel_size`, the height and width that a plan's sizes are for. An image of
+            another size is resized by the same factor, so that it keeps its scale.
     """
 
     dtype: str = "uint8"
@@ -36,9 +42,12 @@ class Scaling:
     nodata: float | None = None
     inverts: bool = False
     colour_order: Sequence[int] = ()
+    by_volume: Sequence[int] = ()
+    pixel_size: float | None = None
+    frame: Sequence[int] = ()
 
     def __post_init__(self) -> None:
-        for name in ("bands", "low", "high", "colour_order"):
+        for name in ("bands", "low", "high", "colour_order", "by_volume", "frame"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
@@ -77,6 +86,22 @@ class Scaling:
             pixels = np.dstack([pixels, pixels.mean(2)])
         pixels = pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels
         return inverted(pixels) if self.inverts else pixels
+
+    def zooms(self, raster: Raster) -> tuple[float, float]:
+        """The factors for a file's height and width that give it `pixel_size`."""
+        if not (self.pixel_size and raster.pixel_size):
+            return 1, 1
+        down = raster.pixel_size / self.pixel_size
+        zooms = down, down * raster.pixel_aspect
+        return (1, 1) if all(abs(zoom - 1) < _SAME_SCALE for zoom in zooms) else zooms
+
+    def at_one_scale(self, raster: Raster, size: Sequence[int]) -> tuple[int, int]:
+        """The size that so many of a file's rows and columns have at `pixel_size`."""
+        return _times(size, self.zooms(raster))
+
+    def in_proportion(self, own: Sequence[int], size: Sequence[int]) -> tuple[int, int]:
+        """What an image at `pixel_size` is resized to, where the plan says `size`."""
+        return _times(own, np.divide(size, self.frame or own))
 
     def selected(self, stored: np.ndarray, raster: Raster) -> np.ndarray:
         """The chosen bands. Grey and colour pictures may stand in for each other."""
@@ -132,6 +157,8 @@ class Scaling:
 
     def _limits_for(self, pixels: np.ndarray, raster: Raster) -> tuple[Any, Any] | None:
         """None for bytes that stay as they are."""
+        if (self.by_volume or self._keeps_bytes) and (own := raster.intensities):
+            return self._limits_of_volume([own[min(b, len(own)) - 1] for b in self.bands])
         if pixels.dtype == np.uint8 and (self._keeps_bytes or self.dtype != "uint8"):
             return None
         if pixels.dtype == np.uint8 or self.dtype != "uint8":
@@ -143,6 +170,19 @@ class Scaling:
             f"{some([np.nanmin(pixels)])} to {some([np.nanmax(pixels)])}, where 8-bit images are "
             "expected. Give --range auto, or --range LO:HI with the values for black and white."
         )
+
+    def _limits_of_volume(self, bands: Sequence[Intensities]) -> tuple[Any, Any]:
+        """A model that has seen only pictures reads a volume as a domain of its own would."""
+        if self._keeps_bytes and not self.by_volume:
+            limits = [SOFT_TISSUE if own.is_ct else own[:2] for own in bands]
+        else:
+            rows = zip(self.bands, bands, self.low, self.high, strict=True)
+            limits = [own[:2] if b in self.by_volume else (lo, hi) for b, own, lo, hi in rows]
+        return [low for low, _ in limits], [high for _, high in limits]
+
+
+def _times(size: Sequence[int], factors: Any) -> tuple[int, int]:
+    return max(round(size[0] * factors[0]), 1), max(round(size[1] * factors[1]), 1)
 
 
 def colours_first(colour_order: Sequence[int], count: int) -> list[int]:

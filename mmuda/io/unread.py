@@ -12,9 +12,7 @@ _KINDS = {
     (".jxl",): ("JPEG XL", _CONVERT),
     (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf"): ("camera raw", _CONVERT),
     (".psd", ".xcf", ".svg", ".exr", ".hdr"): ("a graphics program's own format", _CONVERT),
-    (".dcm", ".dicom"): ("DICOM", "Save its values as a TIFF or PNG of 16 bits"),
-    (".nii", ".nii.gz"): ("NIfTI", _TO_STACK),
-    (".nrrd", ".mha", ".mhd", ".mrc"): ("a volume", _TO_STACK),
+    (".mrc", ".mgz", ".mnc"): ("a volume of another format", "Save it as NIfTI"),
     (".czi", ".nd2", ".lif", ".lsm", ".svs", ".ndpi"): ("a microscope's own format", _TO_STACK),
 }
 UNREAD_ENDINGS = tuple(ending for endings in _KINDS for ending in endings)

@@ -1,11 +1,12 @@
 """What a user gives to `check` and `adapt`: folders, and how to read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from mmuda.io import nnunet
 from mmuda.io.classes_file import is_coco, read_classes
 from mmuda.io.limits import ValueRange
 from mmuda.io.run_length_tables import TABLE_ENDINGS
@@ -59,6 +60,7 @@ class Inputs:
         model_classes: Sequence[str] = (),
         **given: Paths,
     ) -> Self:
+        given = with_nnunet_sources(given)
         paths: dict[str, Any] = {name: as_paths(place) for name, place in given.items()}
         if not ((paths.setdefault("source", ()) or model_task) and paths.get("target")):
             raise UserError(
@@ -168,6 +170,19 @@ class Inputs:
                     config["also_in"] = [str(folder) for folder in self.target if folder.is_dir()]
             configs.append(config)
         return configs
+
+
+def with_nnunet_sources(places: Mapping[str, Paths]) -> dict[str, Paths]:
+    """An nnU-Net raw folder as `source` stands for its images, its masks and its classes."""
+    sources = as_paths(places.get("source"))
+    if not (sources and all(map(nnunet.is_raw_folder, sources))):
+        return dict(places)
+    return {
+        **places,
+        "source": [folder / nnunet.IMAGES for folder in sources],
+        "source_masks": places.get("source_masks") or [own / nnunet.LABELS for own in sources],
+        "classes": places.get("classes") or sources[0] / nnunet.DESCRIPTION,
+    }
 
 
 def _lists_ignore(classes: Path) -> bool:

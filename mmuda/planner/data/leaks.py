@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mmuda.datasets.pieces import Piece, whole_stem
+from mmuda.io.dicom import is_dicom
 from mmuda.io.fingerprints import (
     ROUNDING,
     Fingerprint,
@@ -41,6 +42,7 @@ def scored_and_trained(findings: Findings, earlier: Sequence[Sample]) -> list[st
     trained = [sample for sample in known.values() if not sample.image.is_blank]
     val = findings.profile.domains["val"]
     pairs = [*_exact_copies(scored, trained, val.files), *_compressed_copies(scored, trained)]
+    pairs += _same_series(scored, trained)
     if findings.profile.task == "segmentation":
         found = {sample for sample, _ in pairs}
         scored = [sample for sample in scored if sample not in found]
@@ -71,6 +73,19 @@ def _exact_copies(
     for sample in scored:
         if other := by_digest.get(sample.image.digest) or by_path.get(sample.path):
             yield sample, other
+
+
+def _same_series(scored: Sequence[Sample], trained: Sequence[Sample]) -> Iterator[_Pair]:
+    """Different slices of one DICOM series still show one subject."""
+
+    def subjects(samples: Sequence[Sample]) -> Iterator[tuple[str, Sample]]:
+        for path, sample in {sample.path: sample for sample in samples}.items():
+            with suppress(UserError):  # What trained an earlier round may be gone.
+                if is_dicom(Path(path)) and (subject := open_raster(path).subject):
+                    yield subject, sample
+
+    known = dict(subjects(trained))
+    return ((sample, known[subject]) for subject, sample in subjects(scored) if subject in known)
 
 
 def _fingerprints(sample: Sample) -> list[Fingerprint]:

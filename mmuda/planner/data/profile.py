@@ -3,12 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mmuda.io.scaling import Scaling
+from mmuda.planner.data.scale import PixelSides, Scale, resampled
 from mmuda.planner.data.survey import NO_CLASS, Seen
 
 PROFILE = "profile.json"
@@ -28,6 +30,7 @@ class DomainProfile:
         mean, std: of each channel, once scaled to 0 to 1.
         digest: of the images' content, by which a run knows its data after a move.
         files: a file for each image's own digest. Blank images have none.
+        pixel_sides: of each image, if its file states them.
     """
 
     sizes: Sequence[tuple[int, int]]
@@ -38,6 +41,7 @@ class DomainProfile:
     std: Sequence[float] = ()
     digest: str = ""
     files: Mapping[str, str] = field(default_factory=dict)
+    pixel_sides: Sequence[PixelSides] = ()
 
     @classmethod
     def of(
@@ -59,6 +63,7 @@ class DomainProfile:
             std=values.std(0).round(4).tolist() if len(values) else (),
             digest=hashlib.sha256(b"".join(s.digest or b"" for s in samples)).hexdigest()[:16],
             files={seen.digest.hex()[:16]: seen.path for seen in samples if seen.digest},
+            pixel_sides=[_pixel_sides(seen) for seen in samples if seen.size],
         )
 
     @property
@@ -66,11 +71,35 @@ class DomainProfile:
         """The square root of the median image's area."""
         return float(np.sqrt(np.median(np.prod(self.sizes, 1, dtype=float))))
 
+    @property
+    def object_thickness(self) -> dict[str, float]:
+        """Without the most common class, which is the others' background."""
+        shares, thickness = self.shares or {}, self.thickness or {}
+        common = max(thickness, key=shares.__getitem__, default=None)
+        return {name: pixels for name, pixels in thickness.items() if name != common}
+
+    @property
+    def pixel_sizes(self) -> list[float]:
+        """The least, the median and the greatest that its files state, or nothing."""
+        stated = [own for own in self.pixel_sides if own]
+        return np.percentile(stated, [0, 50, 100]).tolist() if stated else []
+
+    def at(self, pixel_size: float) -> Self:
+        """With the sizes and the thickness that resampling gives."""
+        zoom = self.pixel_sizes[1] / pixel_size if self.pixel_sizes else 1
+        return replace(
+            self,
+            sizes=resampled(self.sizes, self.pixel_sides, pixel_size),
+            thickness={name: pixels * zoom for name, pixels in (self.thickness or {}).items()},
+        )
+
     def to_dict(self) -> dict[str, Any]:
         content: dict[str, Any] = {"images": len(self.sizes), "digest": self.digest}
         if self.sizes:
             heights, widths = np.percentile(self.sizes, [0, 50, 100], axis=0).T.astype(int).tolist()
             content |= {"heights": heights, "widths": widths}
+        if self.pixel_sizes:
+            content["pixel_sizes"] = self.pixel_sizes
         if self.scalings:
             widest = max(len(scaling.bands) for scaling in self.scalings)
             alike = [scaling for scaling in self.scalings if len(scaling.bands) == widest]
@@ -89,9 +118,35 @@ class DomainProfile:
 
 @dataclass(frozen=True)
 class DataProfile:
+    """Where it has a `scale`, every scaling is given that."""
+
     task: str
     classes: Sequence[str]
     domains: Mapping[str, DomainProfile]  # by role: source, target, perhaps labelled_target, val
+
+    def __post_init__(self) -> None:
+        if self.scale:
+            domains = {
+                role: replace(own, scalings=[replace(s, **vars(self.scale)) for s in own.scalings])
+                for role, own in self.domains.items()
+            }
+            object.__setattr__(self, "domains", domains)
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """What a segmentor's images are resampled to, if their files state a pixel size."""
+        own = {role: self.domains[role] for role in ("source", "target") if role in self.domains}
+        if self.task != "segmentation" or "target" not in own:
+            return None
+        thickness = own["source"].object_thickness if "source" in own else {}
+        return Scale.of(
+            {role: domain.sizes for role, domain in own.items()},
+            {role: domain.pixel_sides for role, domain in own.items()},
+            min(thickness.values(), default=None),
+        )
+
+    def at_one_scale(self, role: str) -> DomainProfile:
+        return self.domains[role].at(self.scale.pixel_size) if self.scale else self.domains[role]
 
     @property
     def channels(self) -> int:
@@ -111,6 +166,12 @@ class DataProfile:
             "brightness": np.subtract(target.mean, source.mean).round(4).tolist(),
             "contrast": np.divide(target.std, np.maximum(source.std, 1e-4)).round(3).tolist(),
         }
+
+
+def _pixel_sides(seen: Seen) -> PixelSides:
+    if not (seen.raster and (height := seen.raster.pixel_size)):
+        return None
+    return height, height * seen.raster.pixel_aspect
 
 
 def _scaled_values(folders: Sequence[Sequence[Seen]], scalings: Sequence[Scaling]) -> np.ndarray:
