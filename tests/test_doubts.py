@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasters
+from PIL import Image
 from stand_ins import save
 from test_mask_meanings import COLOURS, IDS, PHOTO, THREE, checked
 
+from mmuda import score
 from mmuda.io.classes_file import read_classes
+from mmuda.runs.guesses import GuessRecord
 from mmuda.utils.errors import UserError
 
 NAMES = THREE.split()
@@ -113,3 +116,59 @@ def test_world_files_say_where_a_mask_lies():
     assert not checked().problems
     Path("masks/a.pgw").write_text("2\n0\n0\n-2\n140\n100\n")
     assert "lies 20 pixels away" in checked().problems[0]
+
+
+def test_score_refuses_two_spellings_too():
+    Path("classes.txt").write_text("background\nplant\nPLANT")
+    save(Path("predicted/a.png"), IDS)
+    with pytest.raises(UserError, match="one class or several"):
+        score("predicted", "masks", "classes.txt")
+
+
+def test_a_target_mask_that_lacks_its_images_turn_is_refused_unless_it_was_suggested():
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(PHOTO).save(save(Path("target/t.png"), PHOTO), exif=exif)
+    save(Path("round/masks/t.png"), IDS)
+    places = dict(target="target", target_masks="round/masks")
+    assert "has an EXIF rotation of 3" in checked(**places).problems[0]
+    GuessRecord(Path("round"), suggested=True)
+    findings = checked(**places)
+    assert not (findings.problems or findings.warnings)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "is_lossy"),
+    [
+        ("a.webp", {}, True),
+        ("a.webp", dict(lossless=True), False),
+        ("a.avif", {}, True),
+        ("a.tif", dict(compression="jpeg"), True),
+        ("a.jp2", {}, False),
+    ],
+)
+def test_masks_with_lossy_compression_are_refused(name, options, is_lossy):
+    Path("masks/a.png").unlink()
+    Image.fromarray(IDS).save(Path("masks", name), **options)
+    findings = checked()
+    assert ["alters values" in problem for problem in findings.problems] == [True] * is_lossy
+    assert is_lossy or [*findings.shares["source"].values()] == [0.85, 0.1, 0.05]
+
+
+def coco(file):
+    shape = dict(image_id=1, category_id=1, segmentation=[[10, 2, 20, 2, 20, 8, 10, 8]])
+    image = dict(id=1, file_name="a.png", height=20, width=30)
+    content = dict(images=[image], categories=[dict(id=1, name="leaf")], annotations=[shape])
+    Path(file).write_text(json.dumps(content))
+    return file
+
+
+def test_bg_names_the_background_of_drawn_shapes():
+    shares = checked("leaf\nbg", source_masks=coco("shapes.json")).shares["source"]
+    assert shares == {"leaf": 0.1, "bg": 0.9}
+
+
+def test_the_coco_file_of_another_split_is_refused():
+    save(Path("train/a.png"), PHOTO)
+    assert "another split" in checked(source="train", source_masks=coco("val.json")).problems[0]
+    assert not checked(source="train", source_masks=coco("train.json")).problems

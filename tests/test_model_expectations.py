@@ -184,6 +184,8 @@ def test_logits_are_read_as_sigmoids_only_if_the_background_turns_all_of_them_of
     softmax.weight.data -= softmax.weight.mean(0)
     with pytest.raises(UserError, match=r"independent sigmoids.*Add `background`"):
         planned(logits, ["leaf", "fruit"])
+    with pytest.raises(UserError, match="independent sigmoids"):
+        mmuda.check(model=logits, target="target", classes="classes.txt")
     with pytest.raises(UserError, match="gives 2 logits, and --classes lists 3"):
         planned(softmax, ["background", "leaf", "fruit"])
     assert "background" not in planned(softmax, ["leaf", "fruit"])["model"]

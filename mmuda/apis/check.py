@@ -17,6 +17,7 @@ from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs, ReadingRules
 from mmuda.planner.own_model.mmseg_start import StartingModel
 from mmuda.planner.own_model.options import ModelOptions
+from mmuda.planner.own_model.sigmoids import require_right_activation
 from mmuda.planner.rules import Choices, Hardware, make_plan
 from mmuda.planner.untouched import untouched_predictions
 from mmuda.runs.places import Paths
@@ -98,4 +99,6 @@ def _predictions(
     if findings.problems or not (start := start or given.for_data(inputs.task, findings.classes)):
         return None
     choices = Choices(size=given.size, start=start)
-    return untouched_predictions(make_plan(findings.profile, inputs, Hardware(), choices), start)
+    plan = make_plan(findings.profile, inputs, Hardware(), choices)
+    require_right_activation(plan, start)
+    return untouched_predictions(plan, start)

@@ -11,7 +11,7 @@ from mmuda.datasets import label_sets
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores, volume_scores
 from mmuda.files import StrPath, list_files
 from mmuda.io.arrays import ARRAY_ENDINGS
-from mmuda.io.classes_file import doubt_of_title
+from mmuda.io.classes_file import doubt_of_spellings, doubt_of_title
 from mmuda.io.mask_sets import Mask, MaskSet, class_list, find_masks
 from mmuda.io.masks import IGNORE, MaskFormat, read_values
 from mmuda.io.pairing import MASK_ENDINGS, pair_up
@@ -72,8 +72,8 @@ def score(
     ]
     if unpaired:
         raise UserError("\n  ".join(["Masks are paired by relative path, and", *unpaired]))
-    if found.doubts:
-        raise UserError("\n  ".join(found.doubts[:5]))
+    if doubts := [*filter(None, [doubt_of_spellings(names)]), *found.doubts]:
+        raise UserError("\n  ".join(doubts[:5]))
     confusion = np.zeros((len(names), len(names)), np.int64)
     volumes = {}
     for guess, mask in found.masks.items():

@@ -12,6 +12,7 @@ from mmuda.datasets.scenes import SceneCache, region_in, regions_of
 from mmuda.datasets.varying import ZOOMS
 from mmuda.io.drawn import background_id
 from mmuda.io.listing import ENDINGS
+from mmuda.files import PREDICTED, SUGGESTED
 from mmuda.io.mask_sets import (
     Mask,
     MaskSet,
@@ -132,8 +133,8 @@ class LabelledTarget(BaseSegDataset):
             if isinstance(mask.format, MaskFormat) and not pieces[name].window:
                 pair = open_raster(pieces[name].file), open_raster(mask.path, "mask")
                 self.doubts += filter(None, [displacement(*pair)])
-                # The masks of `suggest` and `predict` are upright, and have no tag.
-                self.notes += filter(None, [doubtful_turn(*pair)])
+                if not _began_as_guess(mask):
+                    self.doubts += filter(None, [doubtful_turn(*pair)])
         if found.spare:
             self.notes.append(
                 f"In {place}, the mask {some(found.spare, 3)} has no target image, and is not used."
@@ -182,6 +183,12 @@ class LabelledTarget(BaseSegDataset):
 
         own = {name: piece.file for name, piece in pieces.items() if piece == Piece(piece.file)}
         return find_masks(Path(), list(pieces), place, *self._rules, size_of, own)
+
+
+def _began_as_guess(mask: Mask) -> bool:
+    """The masks in a folder of `suggest` or `predict` are upright, and have no EXIF tag."""
+    marks = (folder / name for folder in mask.path.parents for name in (SUGGESTED, PREDICTED))
+    return any(map(Path.is_file, marks))
 
 
 def _misfit(piece: Piece, mask: Mask) -> str | None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from mmuda.files import read_text
 from mmuda.io.coco_shapes import CocoMask
-from mmuda.io.drawn import as_path, background_id, images_named
+from mmuda.io.drawn import as_path, background_id, images_named, named_background
 from mmuda.io.masks import IGNORE, MAX_CLASSES
-from mmuda.io.names import match_names, spelling_key, splits_in
+from mmuda.io.names import is_background, match_names, splits_in
 from mmuda.utils.errors import UserError, some
 
 
@@ -19,10 +19,11 @@ class CocoFile:
 
     Attributes:
         notes: what a user should know about how the file is read.
+        doubts: why it may be of other images.
     """
 
     def __init__(self, path: Path, classes: Sequence[str] | None, ignore: Sequence[int]) -> None:
-        self.path, self.notes = path, list[str]()
+        self.path, self.notes, self.doubts = path, list[str](), list[str]()
         try:
             content = json.loads(read_text(path, "COCO file"))
             for kind in ("images", "categories"):
@@ -77,10 +78,12 @@ class CocoFile:
                 )
             elif found.setdefault(image, mask) is not mask:
                 raise UserError(f"The COCO file lists {mask.name} twice. Keep one entry.")
-        if _differ_in_split(self.path, folder):
-            self.notes.append(
-                f"{self.path} is named for another split than {folder}. Check on the contact sheet "
-                "that its shapes fit these images."
+        paths = self.path.absolute(), folder.absolute()
+        shared = next((above for above in paths[0].parents if paths[1].is_relative_to(above)), None)
+        if _differ_in_split(*(path.relative_to(shared or path.anchor) for path in paths)):
+            self.doubts.append(
+                f"{self.path} is named for another split than {folder}, whose images may just have "
+                "its names. Give the annotations of these images or, if it has them, rename it."
             )
         return found, spare
 
@@ -110,6 +113,8 @@ class CocoFile:
         if not 2 <= len(self.classes) <= MAX_CLASSES:
             raise UserError(f"{self.path} has {len(self.classes)} classes, not 2 to {MAX_CLASSES}.")
         ids = match_names(categories.values(), self.classes)
+        unmatched = [name for name, index in ids.items() if index is None]
+        ids |= dict.fromkeys(filter(is_background, unmatched), named_background(self.classes))
         if unknown := [f"{name} ({n})" for n, name in categories.items() if ids[name] is None]:
             raise UserError(
                 f"{self.path} has the category {some(unknown)}, which is no class. Add it to the "
@@ -132,7 +137,7 @@ def note_on_empty_images(
 
 
 def with_background(names: list[str]) -> list[str]:
-    others = [name for name in dict.fromkeys(names) if spelling_key(name) != "background"]
+    others = [name for name in dict.fromkeys(names) if not is_background(name)]
     return ["background", *others]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from mmuda.files import StrPath
 from mmuda.io.class_rows import NO_CLASS
 from mmuda.io.masks import IGNORE
-from mmuda.io.names import label_key, match_names, spelling_key
+from mmuda.io.names import is_background, label_key, match_names
 from mmuda.utils.errors import UserError, some
 
 
@@ -22,8 +22,7 @@ class MaskReader(Protocol):
 
 
 def named_background(classes: Sequence[str]) -> int | None:
-    keys = list(map(spelling_key, classes))
-    return keys.index("background") if "background" in keys else None
+    return next((index for index, name in enumerate(classes) if is_background(name)), None)
 
 
 def background_id(classes: Sequence[str], labels: Iterable[str]) -> int:
@@ -38,7 +37,7 @@ def class_ids(labels: Iterable[str], classes: Sequence[str], origin: StrPath) ->
     labels = set(labels)
     ids = match_names(labels, classes) | {NO_CLASS: IGNORE}
     for name in labels:
-        if ids[name] is None and spelling_key(name) == "background":
+        if ids[name] is None and is_background(name):
             ids[name] = background_id(classes, labels)
     if unknown := sorted(name for name, index in ids.items() if index is None):
         raise UserError(

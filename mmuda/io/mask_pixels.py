@@ -8,7 +8,7 @@ import numpy as np
 from mmuda.files import StrPath
 from mmuda.io.arrays import Array
 from mmuda.io.pictures import open_upright
-from mmuda.io.raster import explaining_unreadable, require_size
+from mmuda.io.raster import Raster, explaining_unreadable, require_size
 from mmuda.io.rasters import open_raster
 from mmuda.io.tiffs import Tiff
 from mmuda.utils.errors import UserError
@@ -58,10 +58,15 @@ class MaskPixels:
         return self
 
 
-def read_pixels(path: StrPath, page: int = 0, allow_jpeg: bool = False) -> MaskPixels:
+def read_pixels(path: StrPath, page: int = 0, allow_lossy: bool = False) -> MaskPixels:
     raster = open_raster(path, "mask")
     if page >= raster.pages:
         raise UserError(f"{path} has no page {page + 1}. Give a stack a mask for each page.")
+    if not allow_lossy and (kind := _lossy_format(raster)):
+        raise UserError(
+            f"The mask {path} is {kind}, which alters values. Export masks again as PNG or, for "
+            "two classes, pass --mask-threshold 127."
+        )
     nodata, palette, gaps = raster.nodata, None, None
     if isinstance(raster, Array) or raster.grid:
         channels = raster.read(page)
@@ -71,11 +76,6 @@ def read_pixels(path: StrPath, page: int = 0, allow_jpeg: bool = False) -> MaskP
             channels, palette, gaps = raster.stored(page), raster.palette, raster.gaps()
     else:
         image, is_deep = open_upright(path, "mask", page)
-        if image.format in ("JPEG", "MPO") and not allow_jpeg:
-            raise UserError(
-                f"The mask {path} is a JPEG, which alters values. Export masks again as PNG or, "
-                "for two classes, pass --mask-threshold 127."
-            )
         if image.mode == "P":
             image.apply_transparency()
             palette = np.array(image.getpalette("RGBA")).reshape(-1, 4)
@@ -93,6 +93,17 @@ def read_pixels(path: StrPath, page: int = 0, allow_jpeg: bool = False) -> MaskP
     has_alpha = channels.shape[2] in (2, 4) and (raster.has_alpha or not isinstance(raster, Tiff))
     channels, alpha = _split_alpha(channels) if has_alpha else (channels, None)
     return MaskPixels(channels, alpha, palette, nodata, gaps, is_bilevel)
+
+
+def _lossy_format(raster: Raster) -> str | None:
+    if not raster.loss:
+        return None
+    if isinstance(raster, Tiff):
+        return "a TIFF with lossy compression"
+    kind = open_upright(raster.path, "mask")[0].format
+    if kind == "WEBP" and b"VP8L" not in raster.path.read_bytes():  # the lossless chunk's name
+        return "a lossy WebP"
+    return {"JPEG": "a JPEG", "MPO": "a JPEG", "AVIF": "an AVIF"}.get(kind or "")
 
 
 def _split_alpha(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

@@ -361,13 +361,14 @@ def _in_file(
     if label_studio.is_label_studio(file):
         annotations, spare = label_studio.annotations_in(file, images)
         ids, background = label_studio.label_ids(annotations, classes, file)
-        notes = list[str]()
+        notes, doubts = list[str](), list[str]()
         found = {
             image: label_studio.LabelStudioMask(regions, ids, background, size_of(image))
             for image, regions in annotations.items()
         }
     else:
         coco = CocoFile(file, classes, ignore)
-        (found, spare), notes = coco.masks_of(images, folder), coco.notes
+        (found, spare), notes, doubts = coco.masks_of(images, folder), coco.notes, coco.doubts
     paired = {image: Mask(file, found[image]) for image in images if image in found}
-    return MaskSet(paired, [image for image in images if image not in found], spare, [], notes)
+    unmasked = [image for image in images if image not in found]
+    return MaskSet(paired, unmasked, spare, [], notes, doubts)

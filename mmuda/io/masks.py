@@ -51,7 +51,7 @@ class MaskFormat:
         if self.red_16_bit:
             pixels = MaskPixels(_red_16_bit(path)[..., None])
         else:
-            pixels = read_pixels(path, page, allow_jpeg=bool(self.threshold))
+            pixels = read_pixels(path, page, allow_lossy=bool(self.threshold))
             if pixels.palette is not None:
                 self._refuse_doubtful_greys(path, pixels)
         ids = self.ids(path, self.as_meant(pixels))
