@@ -33,6 +33,7 @@ setup(
         "imagecodecs",
         "rasterio",
         "scipy",
+        "scikit-image",
         "scikit-learn",
         "joblib",
         "matplotlib",

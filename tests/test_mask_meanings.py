@@ -22,6 +22,7 @@ from mmuda.io.guess_formats import WRITERS, Guesses
 from mmuda.io.mask_sets import class_list, find_masks
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
+from mmuda.planner.geometry import why_one_scale
 from mmuda.utils.errors import UserError
 
 IDS = np.zeros((20, 30), np.uint8)
@@ -360,18 +361,18 @@ def test_pixel_sizes_are_compared_and_ome_names_pair():
     tifffile.imwrite("target/b.tif", PHOTO, **about)
     findings = checked(target="target")
     assert percent(findings) == [85, 10, 5]
-    assert "0.25 µm in the source and 1 µm in the target" in findings.warnings[0]
+    assert "0.25 µm in the source and 1 µm in the target" in why_one_scale(findings.profile)
     assert open_raster(rasters.geotiff("c.tif", PHOTO)).pixel_size == 10
 
 
 def test_files_that_are_passed_over_are_named():
-    Path("images/a.nii.gz").touch()
-    assert "a.nii.gz is NIfTI" in checked().problems[0]
+    Path("images/a.heic").touch()
+    assert "a.heic is HEIF" in checked().problems[0]
     for name in ("b.jp2", "c.tga"):
         save(Path("images", name), PHOTO)
         save(Path("masks", name).with_suffix(".png"), IDS)
     findings = checked()
-    assert len(findings.sizes["source"]) == 2 and "a.nii.gz is NIfTI" in findings.warnings[0]
+    assert len(findings.sizes["source"]) == 2 and "a.heic is HEIF" in findings.warnings[0]
 
 
 def test_yolos_numbers_are_not_guessed():

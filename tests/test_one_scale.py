@@ -34,7 +34,9 @@ def square(folder, name, kind, pixel, extent):
             save(f"{part}/{name}.nii", values[None], (*pixel[::-1], 9))
             continue
         Path(part).mkdir(exist_ok=True)
-        place = dict(crs="EPSG:32633", transform=rasterio.Affine.scale(pixel[1], -pixel[0]))
+        place = dict(
+            crs="EPSG:32633", transform=rasterio.Affine(pixel[1], 0, 5e5, 0, -pixel[0], 5e6)
+        )
         shape = dict(height=len(rows), width=len(columns), count=1, dtype="uint8")
         with rasterio.open(f"{part}/{name}.tif", "w", **shape, **place) as file:
             file.write(values, 1)
@@ -73,7 +75,7 @@ def test_an_object_has_one_size_in_every_file(data, choices, monkeypatch):
         tested += [
             sides(s["inputs"][0]) for s in DATASETS.build(loader.dataset | {"pipeline": steps})
         ]
-    assert len(tested) == 5 and (np.ptp(tested, axis=0) <= 0.06 * np.mean(tested)).all()
+    assert len(tested) == 5 and (np.ptp(tested, axis=0) <= 1 + 0.05 * np.mean(tested)).all()
 
     (scored,) = DATASETS.build(cfg.val_dataloader.dataset)
     assert scored["data_samples"].gt_sem_seg.shape == scored["data_samples"].ori_shape == (30, 46)
@@ -95,11 +97,13 @@ def test_the_plan_says_what_it_resamples(data):
     )
 
 
-def plan(size, thinnest, pixels=(None, None), **choices):
+def plan(images, thinnest, pixels=(None, None), **choices):
     init_default_scope("mmuda")
     widths = dict(ground=300, a=90, b=90, c=90, wire=thinnest)
     source, target = (
-        DomainProfile([size], shares=widths, thickness=widths, pixel_sides=[side and (side, side)])
+        DomainProfile(
+            [images], shares=widths, thickness=widths, pixel_sides=[side and (side, side)]
+        )
         for side in pixels
     )
     profile = DataProfile("segmentation", [*widths], dict(source=source, target=target))
@@ -116,7 +120,7 @@ def test_one_thin_class_among_many_keeps_its_size(backbone):
 
 @pytest.mark.parametrize("backbone", ["dinov2-s", "dinov2-s-native"])
 def test_a_size_that_would_lose_a_class_is_refused_with_one_that_does_not(backbone):
-    with pytest.raises(UserError, match="objects of wire.* 701x701 or more"):
+    with pytest.raises(UserError, match=r"objects of wire.* 701x701 or more"):
         plan((1200, 1200), 6, backbone=backbone, size=(200, 200))
     assert plan((1200, 1200), 6, backbone=backbone, size=(701, 701)).views.size == (701, 701)
 

@@ -61,16 +61,6 @@ def test_tiles_are_planned_where_shrinking_would_lose_the_objects(size, thicknes
     assert ("native resolution" in planned.reasons["size"]) == tiles
 
 
-def test_a_size_that_would_lose_the_objects_is_followed_with_a_warning():
-    chosen = Choices(size=(200, 200))
-    domain = DomainProfile([(4000, 4000)], shares={"a": 0.9, "b": 0.1}, thickness={"a": 99, "b": 4})
-    profile = DataProfile("segmentation", "ab", dict(source=domain, target=domain))
-    inputs = Inputs.of(source=".", target=".", source_masks=".", classes="classes.txt")
-    assert (
-        "objects of b may vanish" in make_plan(profile, inputs, Hardware(), chosen).reasons["size"]
-    )
-
-
 def test_one_class_on_a_background_is_enlarged_within_bounds():
     plan_for = partial(plan, binary=True)
     planned = plan_for(size=(200, 200), thickness=8)

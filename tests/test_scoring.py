@@ -153,7 +153,7 @@ def test_the_metric_keeps_one_matrix_however_many_images():
     for guess in (0, 0, 0, 1):
         masks = {"pred_sem_seg": [[[guess, 1]]], "gt_sem_seg": [[[0, 1]]]}
         metric.process(None, [{key: {"data": torch.tensor(v)} for key, v in masks.items()}])
-    assert [matrix.tolist() for matrix in metric.results] == [[[3, 1], [0, 4]]]
+    assert [m.tolist() for sums in metric.results for m in sums.values()] == [[[3, 1], [0, 4]]]
     assert metric.evaluate(4)["per_class"] == {"a": 75, "b": 80}
 
 

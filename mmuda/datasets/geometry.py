@@ -23,7 +23,9 @@ _LEAST_SIDE = 16  # of a training crop. Blurring, masking and patches each need 
 def resized_like_pillow(image: np.ndarray, size: tuple[int, int], mode: str) -> np.ndarray:
     """`size` is a width and height. Pillow takes only bytes, so torch does floats."""
     if _suits_pillow(image):
-        return mmcv.imresize(image, size, interpolation=mode, backend="pillow")
+        for step in ((size[0], len(image)), size):  # The width first, as in an exported graph.
+            image = mmcv.imresize(image, step, interpolation=mode, backend="pillow")
+        return image
     bands = torch.from_numpy(image.astype(np.float32)).permute(2, 0, 1)[None]
     resized = F.interpolate(bands, size[::-1], mode=mode, antialias=True)
     return resized[0].permute(1, 2, 0).contiguous().numpy()
@@ -60,7 +62,10 @@ class Resize(stock.Resize):
     """
 
     def _resize_seg(self, results: dict) -> None:
-        return _fit_masks(results) if frame_of(results) else super()._resize_seg(results)
+        if frame_of(results):
+            _fit_masks(results)
+        else:
+            super()._resize_seg(results)
 
     def _resize_img(self, results: dict) -> None:
         image = results.get("img")

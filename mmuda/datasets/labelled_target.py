@@ -10,9 +10,9 @@ from mmseg.datasets import BaseSegDataset
 from mmuda.datasets.pieces import Piece, named_files
 from mmuda.datasets.scenes import SceneCache, region_in, regions_of
 from mmuda.datasets.varying import ZOOMS
+from mmuda.files import PREDICTED, SUGGESTED
 from mmuda.io.drawn import background_id
 from mmuda.io.listing import ENDINGS
-from mmuda.files import PREDICTED, SUGGESTED
 from mmuda.io.mask_sets import (
     Mask,
     MaskSet,

@@ -76,7 +76,7 @@ class MeanIoU(BaseMetric):
         sums: dict[str | None, Any] = {}
         for volume, counts in (pair for of_rank in results for pair in of_rank.items()):
             sums[volume] = sums.get(volume, 0) + counts
-        metrics = iou_scores(sum(sums.values()), classes)
+        metrics = iou_scores(np.sum([*sums.values()], 0), classes)
         metrics |= volume_scores({path: own for path, own in sums.items() if path}, classes)
         for name, left_out in self.leave_out.items():
             metrics[name] = mean_iou(

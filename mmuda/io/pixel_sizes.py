@@ -1,6 +1,7 @@
 """The size of a pixel, as microscopes' files give it."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import tifffile
@@ -19,6 +20,10 @@ def microscope_pixel_size(file: tifffile.TiffFile) -> float | None:
             pixels, units = file.pages.first.tags["XResolution"].value
             return float(units / pixels * _METRES[file.imagej_metadata["unit"]])
     return None
+
+
+def described_span(metres: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(map(described, (min(metres), max(metres)))))
 
 
 def described(metres: float) -> str:

@@ -103,10 +103,19 @@ class Tiff(Raster):
             if {"red", "green", "blue"} <= {*colours}:
                 self.colour_order = tuple(colours.index(c) + 1 for c in ("red", "green", "blue"))
             if file.crs and not file.transform.is_identity:
-                if file.crs.is_projected:
-                    self.pixel_size = file.res[1] * file.crs.linear_units_factor[1]
-                elif file.crs.is_geographic:
-                    self.pixel_size = file.res[1] * _DEGREE
+                self._measure_pixels(file)
+
+    def _measure_pixels(self, file: Any) -> None:
+        """On the ground, where degrees of longitude and Web Mercator's metres shrink polewards."""
+        (across, down), north = file.res, (file.bounds.top + file.bounds.bottom) / 2
+        self.pixel_aspect = across / down
+        if file.crs.is_geographic and abs(north) < 90:
+            self.pixel_size = down * _DEGREE
+            self.pixel_aspect *= math.cos(math.radians(north))
+        elif file.crs == "EPSG:3857":
+            self.pixel_size = down / math.cosh(math.radians(north / _DEGREE))
+        elif file.crs.is_projected:
+            self.pixel_size = down * file.crs.linear_units_factor[1]
 
     def gaps(self, window: Window | None = None) -> np.ndarray | None:
         if not self.has_gaps:

@@ -13,7 +13,12 @@ _KINDS = {
     (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf"): ("camera raw", _CONVERT),
     (".psd", ".xcf", ".svg", ".exr", ".hdr"): ("a graphics program's own format", _CONVERT),
     (".mrc", ".mgz", ".mnc"): ("a volume of another format", "Save it as NIfTI"),
-    (".czi", ".nd2", ".lif", ".lsm", ".svs", ".ndpi"): ("a microscope's own format", _TO_STACK),
+    (".czi", ".nd2", ".lif", ".lsm", ".svs", ".ndpi", ".ims", ".vsi", ".oir"): (
+        "a microscope's own format",
+        _TO_STACK,
+    ),
+    (".npz", ".mat", ".h5", ".hdf5"): ("an array file", _TO_STACK),
+    (".mpg", ".wmv", ".mts"): ("a video of another format", "Save it as MP4"),
 }
 UNREAD_ENDINGS = tuple(ending for endings in _KINDS for ending in endings)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmuda.io.pixel_sizes import described
+from mmuda.io.pixel_sizes import described, described_span
 from mmuda.io.raster import MAX_PIXELS
 from mmuda.models.windows import Windows
 from mmuda.planner.data.profile import DataProfile, DomainProfile
@@ -52,7 +52,7 @@ def why_one_scale(profile: DataProfile) -> str | None:
     if not profile.scale:
         return None
     spans = (
-        f"{' to '.join(dict.fromkeys(map(described, own.pixel_sizes[::2])))} in the {role}"
+        f"{described_span(own.pixel_sizes)} in the {role}"
         for role, own in profile.domains.items()
         if role in ("source", "target")
     )

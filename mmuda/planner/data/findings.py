@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mmuda.io.pixel_sizes import described_span
 from mmuda.planner.data.profile import DataProfile, DomainProfile
 from mmuda.runs.record import Sample
 from mmuda.utils.errors import UserError, some
@@ -58,9 +59,14 @@ class Findings:
 def _described(domain: DomainProfile) -> str:
     sizes = dict.fromkeys(f"{w}×{h}" for h, w in (min(domain.sizes), max(domain.sizes)))
     lines = [f"{len(domain.sizes)} images, {' to '.join(sizes)}"]
+    if domain.pixel_sizes:
+        lines[0] += f", with pixels of {described_span(domain.pixel_sizes)}"
     for scaling in dict.fromkeys(domain.scalings):
-        if not scaling.is_plain:
-            limits = zip(scaling.bands, scaling.low, scaling.high, strict=True)
+        if scaling.by_volume:
+            lines.append("  Each volume is scaled by its own values, as MRI needs.")
+        if not scaling.is_plain and scaling.by_volume != scaling.bands:
+            rows = zip(scaling.bands, scaling.low, scaling.high, strict=True)
+            limits = (row for row in rows if row[0] not in scaling.by_volume)
             ranges = some((f"band {b} from {low:g} to {high:g}" for b, low, high in limits), 16)
             lines.append(f"  {scaling.dtype} values, black to white: {ranges}")
         if scaling.nodata is not None:

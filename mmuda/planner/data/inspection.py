@@ -4,14 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
 from mmuda.files import VIDEO_ENDINGS, list_files
 from mmuda.io.names import is_background, spelling_key, splits_in
 from mmuda.io.pairing import is_named_as_mask
-from mmuda.io.pixel_sizes import described
 from mmuda.io.rasters import MAX_VIDEO_FRAMES
 from mmuda.io.unread import note_on_unread
 from mmuda.io.videos import Video
@@ -19,7 +17,6 @@ from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.survey import Seen
 from mmuda.utils.errors import some
 
-_OTHER_SCALE = 1.5  # Training's own changes of size cover a smaller factor.
 _MASK_COLOURS = 32  # So many cover nearly all of a mask, even of one saved as JPEG.
 _IMAGE_FOLDERS = {"images", "imgs", "image", "img", "jpegimages", "imagestr"}
 _LABEL_FOLDERS = {"label", "labels", "labelstr", "mask", "masks", "annotations", "gt"}
@@ -35,7 +32,6 @@ def inspect(seen: Mapping[str, Sequence[Sequence[Seen]]], findings: Findings) ->
         findings.warnings += _on_videos(own)
         for folder in seen[role] if role != "labelled_target" else ():
             findings.warnings += _on_strays(folder)
-    findings.warnings += _on_pixel_sizes(samples)
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.warnings = list(dict.fromkeys(findings.warnings))
 
@@ -132,22 +128,6 @@ def _on_videos(samples: Sequence[Seen]) -> Iterator[str]:
     for path, raster in rasters.items():
         if isinstance(raster, Video) and raster.pages > MAX_VIDEO_FRAMES:
             yield f"Of the {raster.pages} frames of {path}, {MAX_VIDEO_FRAMES} are used."
-
-
-def _on_pixel_sizes(samples: Mapping[str, Sequence[Seen]]) -> Iterator[str]:
-    sizes = [
-        [s.raster.pixel_size for s in samples.get(role, ()) if s.raster and s.raster.pixel_size]
-        for role in ("source", "target")
-    ]
-    if not all(sizes):
-        return
-    source, target = map(median, sizes)
-    if (factor := max(source / target, target / source)) >= _OTHER_SCALE:
-        yield (
-            f"A pixel is {described(source)} in the source and {described(target)} in the target, "
-            f"so objects differ in size by a factor of {factor:.3g}. Resample the source's images "
-            f"and masks to {described(target)} a pixel, the masks by nearest neighbour."
-        )
 
 
 def _on_strays(samples: Sequence[Seen]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from mmuda.io.classes_file import ClassList, is_coco, read_classes
 from mmuda.io.mask_sets import class_list
 from mmuda.io.pairing import MASK_ENDINGS
 from mmuda.models.own import specs
-from mmuda.planner.data.inputs import Inputs, ReadingRules
+from mmuda.planner.data.inputs import Inputs, ReadingRules, with_nnunet_sources
 from mmuda.planner.own_model.expected_input import hugging_face_processor
 from mmuda.planner.own_model.mmseg_start import (
     StartingModel,
@@ -72,6 +72,7 @@ class ModelOptions:
         self, rules: ReadingRules, **places: Paths
     ) -> tuple[Inputs, StartingModel | None]:
         """The model is read now if the data alone does not give the task and the classes' order."""
+        places = with_nnunet_sources(places)
         self._require_values_from_1(places)
         if self.model is None or places.get("source_masks"):
             return Inputs.of(rules, None, (), **places), None
