@@ -229,14 +229,14 @@ def test_a_stopped_run_goes_on_from_its_stored_config_after_a_move(streets, monk
     flags = streets | {"--size": "56x42"}
     with monkeypatch.context() as patch:
         patch.setattr(
-            "mmuda.apis.adapt.train_baseline", lambda *_: signal.raise_signal(signal.SIGINT)
+            "mmuda.apis.adapt.make_baseline", lambda *_: signal.raise_signal(signal.SIGINT)
         )
         assert adapt(flags, NECK) == 130
     whole = runs.weights(Path("run"), 3)
     for name in ("iter_3.pth", "results.json"):
         Path("run", name).unlink()
     Path("my data").rename("moved")
-    monkeypatch.delattr("mmuda.planner.announcement.make_plan")
+    monkeypatch.delattr("mmuda.planner.new_run.make_plan")
     assert not adapt(
         {f: place.replace("my data", "moved") for f, place in flags.items()}, NECK, "--resume"
     )

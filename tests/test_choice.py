@@ -168,7 +168,7 @@ def test_the_chosen_model_teaches_and_a_poor_student_is_not_offered(made, monkey
 
 @pytest.mark.parametrize("second", [ADAPTED, BASELINE])
 def test_a_student_never_gets_an_earlier_teachers_labels(second, monkeypatch):
-    monkeypatch.setattr(distill.engine, "train", interrupted)
+    monkeypatch.setattr(distill, "train_plan", interrupted)
     assert main(["distill", str(BASELINE), *STUDENT]) == 130
     assert taught_foreground() > 0.05
     with pytest.raises(UserError, match="repeat the `mmuda distill` command"):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -9,11 +10,13 @@ from mmengine.registry import init_default_scope
 
 from mmuda.engine import load_config
 from mmuda.io.scaling import Scaling
+from mmuda.planner.announcement import write_plan
 from mmuda.planner.config import build_config
 from mmuda.planner.data.inputs import Inputs
 from mmuda.planner.data.profile import DataProfile, DomainProfile
 from mmuda.planner.recipes import RECIPES, methods_for
 from mmuda.planner.rules import Choices, Hardware, make_plan
+from mmuda.planner.training import make_baseline, train_plan
 from mmuda.registry import METHODS, MODELS
 from mmuda.runs.input_spec import InputSpec
 
@@ -68,7 +71,7 @@ def test_one_class_on_a_background_is_enlarged_within_bounds():
     assert planned.input_spec.size == planned.views.size == (384, 384)
     assert plan_for(size=(900, 900)).input_spec.size == (640, 640)
     assert plan_for(size=(4000, 4000), thickness=4).backbone == "unet-r18"
-    assert plan_for(method="source_only") == replace(plan_for().baseline(), reasons=ANY)
+    assert plan_for(method="source_only") == replace(plan_for().source_only(), reasons=ANY)
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -87,21 +90,36 @@ def test_only_a_gpu_gets_workers_and_they_fit_the_cores():
 
 
 @pytest.mark.parametrize("task", RECIPES)
-def test_every_method_on_offer_has_the_plans_own_baseline(task):
+def test_every_method_on_offer_has_the_plans_own_baseline(task, monkeypatch):
     assert {"bcdm", "alda", "mic"} <= set(methods_for(task))
+    trained = []
+
+    def train(cfg, **_):
+        trained.append(cfg.to_dict())
+        return {"overrides": {}}
+
+    monkeypatch.setattr("mmuda.engine.train", train)
+    options = dict(seed=3, cfg_options={"train_cfg.stage2.lr_mult": 0.123})
     for method in methods_for(task):
-        planned = plan(task, method=method)
-        baseline = planned.baseline()
-        own, equal = (p.train_cfg["stage2"] for p in (planned, baseline))
+        planned, out = replace(plan(task, method=method), options=options), Path(method)
+        shown = write_plan(planned, out)
+        train_plan(planned, out)
+        make_baseline(planned, out, None)
+        run, baseline = trained[-2:]
+        assert shown["train_cfg"] == run["train_cfg"]
+        assert shown["baseline"]["train_cfg"] == baseline["train_cfg"]
+        own, equal = (cfg["train_cfg"].pop("stage2") for cfg in (run, baseline))
         assert METHODS.build(own["method"]).name == method
         assert equal["method"]["type"] == "SourceOnly"
-        assert equal["method"].get("iou_weight") == planned.train_cfg["stage1"]["method"].get(
+        assert equal["method"].get("iou_weight") == run["train_cfg"]["stage1"]["method"].get(
             "iou_weight"
         )
         assert {**own, "method": None, "guard": None} == {**equal, "method": None}
-        assert replace(baseline, method=method, train_cfg={}, optim_wrapper={}) == replace(
-            planned, train_cfg={}, optim_wrapper={}
-        )
+        assert (equal["lr_mult"], baseline["randomness"]["seed"]) == (0.123, 3)
+        for cfg in (run, baseline):
+            parts = cfg["optim_wrapper"].pop("parts", {})
+            cfg["parts"] = [parts.get("backbone"), parts.get("heads")]
+        assert baseline == run
 
 
 def test_a_method_gets_what_it_needs():

@@ -353,7 +353,7 @@ def test_a_round_starts_from_the_chosen_model_of_a_finished_run(data, capsys):
         mmuda.adapt(**second | {"out": "run3"})
 
 
-@pytest.mark.parametrize("step", [(new_run, "plan_run"), (adapt, "keep_untouched")])
+@pytest.mark.parametrize("step", [(new_run, "make_plan"), (adapt, "make_baseline")])
 def test_a_second_adapt_on_a_busy_folder_writes_nothing(data, step, monkeypatch):
     original, refusals = getattr(*step), []
 

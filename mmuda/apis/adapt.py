@@ -1,35 +1,29 @@
 """`mmuda adapt`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
 from torch import nn
 
-from mmuda import engine
 from mmuda.apis.conclusion import conclude, probes_of
-from mmuda.engine.config import config_name
 from mmuda.engine.launch import require_one_process
-from mmuda.engine.options import resolve_config
 from mmuda.engine.tracking import require_tracker
 from mmuda.evaluation import selection
 from mmuda.files import StrPath
 from mmuda.io.limits import ValueRange
 from mmuda.models.feature_cache import sharing_features
-from mmuda.planner.baseline import train_baseline
+from mmuda.planner.announcement import announce
 from mmuda.planner.data.inputs import ReadingRules
-from mmuda.planner.new_run import planned
+from mmuda.planner.new_run import FreshRun
 from mmuda.planner.own_model.options import ModelOptions
 from mmuda.planner.request import Request
-from mmuda.planner.resume import resumed_config
-from mmuda.planner.rounds import ROUND
+from mmuda.planner.resume import resumed_plan
+from mmuda.planner.rounds import Round
 from mmuda.planner.rules import Choices
-from mmuda.planner.untouched import UNTOUCHED, keep_untouched
+from mmuda.planner.training import make_baseline, train_plan
 from mmuda.runs.checkpoints import checkpoints_in
 from mmuda.runs.places import Paths
-from mmuda.runs.record import read_record
 from mmuda.runs.results import BASELINE, holds_training_run, read_results
 from mmuda.runs.slimming import slim_snapshots
 from mmuda.runs.work_folder import holding
@@ -130,8 +124,6 @@ def adapt(
     selection.require_score(select)
     if track:
         require_tracker(track)
-    if from_run and Path(out).resolve().is_relative_to(_folder_of(Path(from_run))):
-        raise UserError(f"--from leaves {from_run} as it is. Give an --out outside it.")
     places = dict(source=source, source_masks=source_masks, classes=classes, target=target)
     places |= dict(target_masks=target_masks, target_labels=target_labels)
     for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
@@ -144,56 +136,37 @@ def adapt(
         model=ModelOptions(model, checkpoint, mean, std, size),
         choices=Choices(method, backbone, size, tile, *budget),
         from_run=Path(from_run) if from_run else None,
-        baseline=baseline and method != "source_only",
+        baseline=baseline,
         select=select,
         trust_guesses=trust_guesses,
         training=train_options | {"cfg_options": cfg_options},
     )
     with on_device(device), sharing_features(keep=True), holding(request.out, "--out"):
-        if not any(map(holds_training_run, (request.out, request.out / BASELINE))):
-            new = planned(request)
-            return new.plan if plan_only else _train(new.begin(request.out), request, track)
+        return _adapt(request, resume, plan_only, track)
+
+
+def _adapt(request: Request, resume: bool, plan_only: bool, track: str | None) -> dict[str, Any]:
+    out = request.out
+    if holds_training_run(out) or holds_training_run(out / BASELINE):
         if plan_only or not resume:
             cure = "Give another --out." if plan_only else "Add --resume, or give another --out."
             raise UserError(f"{out} already holds a run. {cure}")
-        return _train(resumed_config(request), request if target else _as_begun(request), track)
-
-
-def _folder_of(run: Path) -> Path:
-    return (run.parent if run.is_file() else run).resolve()
-
-
-def _as_begun(request: Request) -> Request:
-    """A command that names no data ends the run as the first command would have."""
-    record = read_record(request.out)
-    options = record.options if record else {}
-    select = options.get("select", "last") if request.select == "last" else request.select
-    return replace(
-        request, select=select, baseline=request.baseline and options.get("baseline", True)
-    )
-
-
-def _train(cfg: Config, request: Request, track: str | None) -> dict[str, Any]:
-    """Train whatever is left of the run and its baseline, and judge them."""
-    out, options = request.out, request.training
-    # Scores from before may rest on other validation labels.
-    is_scored = bool(read_results(out))
-    cfg.progress_bars = True
-    engine.train(cfg, work_dir=out, resume=holds_training_run(out), track=track, **options)
-    if cfg.get(UNTOUCHED):
-        keep_untouched(out, Path(cfg[UNTOUCHED]))
-    elif request.baseline and _can_have_baseline(cfg):
-        train_baseline(resolve_config(cfg, **options), out, track)
-    selection.select(out, request.select)
-    results = conclude(probes_of(out), rescore=is_scored and bool(cfg.get("val_dataloader")))
+        plan = resumed_plan(request)
+    else:
+        new = Round(request) if request.from_run else FreshRun(request)
+        findings = new.check()
+        plan = new.plan(findings)
+        shown = announce(plan, findings.profile, out)
+        if plan_only:
+            return shown
+        new.begin(findings)
+    is_scored = bool(read_results(out))  # Those scores may rest on other validation labels.
+    train_plan(plan, out, track)
+    make_baseline(plan, out, track)
+    selection.select(out, plan.select)
+    probes = probes_of(out)
+    results = conclude(probes, rescore=is_scored and bool(probes[0].data.val))
     slim_snapshots(out)
     for snapshot in checkpoints_in(out / BASELINE)[:-1]:
         snapshot.unlink()
     return results
-
-
-def _can_have_baseline(cfg: Config) -> bool:
-    """A round's baseline goes on from the earlier run's, so that must have had one."""
-    if UNTOUCHED in cfg or config_name(cfg).startswith("source_only_"):
-        return False
-    return ROUND not in cfg or bool(cfg[ROUND].baseline_from)

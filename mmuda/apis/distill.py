@@ -1,25 +1,26 @@
 """`mmuda distill`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
-
-from mmuda import engine
 from mmuda.apis.conclusion import conclude
 from mmuda.datasets.configs import dataset_configs
 from mmuda.engine.launch import require_one_process
-from mmuda.engine.options import resolve_config
 from mmuda.evaluation.probe import Probe
 from mmuda.evaluation.selection import metrics_of
 from mmuda.files import StrPath, write_json
 from mmuda.models.feature_cache import sharing_features
+from mmuda.planner.announcement import write_plan
+from mmuda.planner.config import build_config
 from mmuda.planner.data.target_labels import ROLE
-from mmuda.planner.resume import config_on_same_data, stored_run
+from mmuda.planner.plan import Plan
+from mmuda.planner.resume import plan_on_same_data, stored_run
 from mmuda.planner.stored_run import StoredRun
-from mmuda.planner.students import TEACHER, student_config
+from mmuda.planner.students import DIGEST, TEACHER, student_plan
 from mmuda.planner.teacher_labels import agreement, checkpoint_digest, label_the_target, teacher_of
+from mmuda.planner.training import train_plan
 from mmuda.runs.choice import chosen_model
 from mmuda.runs.places import Paths, Places, places_of
 from mmuda.runs.record import RECORD, inherit_record
@@ -29,8 +30,6 @@ from mmuda.runs.verdicts import shortfall
 from mmuda.runs.work_folder import holding
 from mmuda.utils.devices import on_device
 from mmuda.utils.errors import UserError
-
-_DIGEST = "teacher_digest"  # In a student's config. A path may come to hold another teacher.
 
 
 def distill(
@@ -76,18 +75,19 @@ def distill(
         teacher = Probe(Trained(chosen.checkpoint, cached=True))
         teacher.trained.relocate(places)
         digest, labels = checkpoint_digest(chosen.checkpoint), out.resolve() / TAUGHT
-        cfg = student_config(teacher.trained, backbone, labels)
-        cfg[_DIGEST] = digest
+        plan = student_plan(teacher.trained, digest, backbone, labels)
         if is_started := holds_training_run(out):
             if not resume:
                 raise UserError(f"{out} already holds a run. Give another --out, or add --resume.")
-            cfg = _resumed_config(out, cfg, places, trust_guesses)
-        resolve_config(cfg, **train_options)  # It refuses wrong options before the slow part.
+            plan = _resumed_plan(out, plan.extras, places, trust_guesses)
+        plan = replace(plan, options=train_options)
+        cfg = build_config(plan)  # It refuses wrong options before the slow part.
         if not is_started:
             _check_and_record(teacher.trained, places, out, trust_guesses)
         label_the_target(teacher, digest, cfg, labels)
-        cfg.progress_bars = True
-        results = engine.train(cfg, work_dir=out, resume=resume, track=track, **train_options)
+        if not is_started:
+            write_plan(plan, out)
+        results = train_plan(plan, out, track)
         student = Probe(Trained(out))
         results["teacher"] = {
             "checkpoint": str(chosen.checkpoint.resolve()),
@@ -111,13 +111,15 @@ def _check_and_record(teacher: Trained, places: Places, out: Path, trust_guesses
     inherit_record(run.record, out, findings.samples_of(ROLE))
 
 
-def _resumed_config(out: Path, planned: Config, places: Places, trust_guesses: bool) -> Config:
-    """The config of the student in `out`, if it has the labels and teacher that it began with."""
+def _resumed_plan(
+    out: Path, planned: Mapping[str, str], places: Places, trust_guesses: bool
+) -> Plan:
+    """The plan of the student in `out`, if it has the labels and teacher that it began with."""
     student = stored_run(out)
-    cfg = student.config
+    cfg = student.settings
     if TEACHER not in cfg:
         raise UserError(f"{out} already holds a run that is no student. Give another --out.")
-    key = _DIGEST if _DIGEST in cfg else TEACHER
+    key = DIGEST if DIGEST in cfg else TEACHER
     if cfg[key] != planned[key]:
         has_changed = cfg[TEACHER] == planned[TEACHER]
         raise UserError(
@@ -125,17 +127,16 @@ def _resumed_config(out: Path, planned: Config, places: Places, trust_guesses: b
             f"{' as it was before it changed' if has_changed else ''}. Give that one to resume "
             "it, or give another --out."
         )
-    steps = next(dataset_configs(cfg.train_dataloader.taught)).pipeline
-    folder = next(Path(step.folder) for step in steps if step.type == "LoadTaught")
+    folder = Path(str(student.plan.taught))
     is_moved = folder != out.resolve() / TAUGHT and not read_results(out)
-    if is_moved and not (folder.is_dir() and teacher_of(folder) in (None, planned[_DIGEST])):
+    if is_moved and not (folder.is_dir() and teacher_of(folder) in (None, planned[DIGEST])):
         raise UserError(
             f"{out} was started as {folder.parent}, and reads its teacher's labels there. Move it "
             "back to resume it, or give another --out."
         )
     if not student.has_own_folders:
-        return cfg
-    return config_on_same_data(student, places, [ROLE], trust_guesses)
+        return student.plan
+    return plan_on_same_data(student, places, [ROLE], trust_guesses)
 
 
 def _teachers_metrics(teacher: Probe, student: Probe, is_rescored: bool) -> dict[str, Any] | None:

@@ -6,9 +6,10 @@ from typing import Any
 
 from mmengine import Config
 
-from mmuda.datasets.configs import dataset_configs, scoring_loader
+from mmuda.datasets.configs import STREAMS, dataset_configs, scoring_loader
 from mmuda.engine.config import configs_folder, load_config
-from mmuda.planner.plan import Plan, Stream
+from mmuda.engine.options import resolve_config
+from mmuda.planner.plan import Plan, Stream, training_parts
 from mmuda.runs.input_spec import InputSpec
 
 _LOAD = dict(type="LoadImage")
@@ -19,88 +20,84 @@ _TTA_ZOOMS = (0.75, 1, 1.25)
 
 
 def build_config(plan: Plan) -> Config:
+    """The config as it will be run. Its run saves it as `<the plan's name>.py`."""
+    settings = copy.deepcopy(dict(plan.inherited or _new_settings(plan)))
+    settings |= training_parts(vars(plan)) | dict(plan.extras, resume=False, progress_bars=True)
+    settings["default_hooks"]["checkpoint"]["snapshots"] = plan.snapshots
+    if not plan.inherited:
+        _fit_to_views(settings["model"], plan)
+    if plan.streams:
+        settings |= _loaders(plan, settings)
+    cfg = Config(settings, cfg_text=f"# {plan.name}", filename=f"{plan.name}.py")
+    return resolve_config(cfg, **plan.options)
+
+
+def _new_settings(plan: Plan) -> dict[str, Any]:
+    """Those that a plan may inherit instead. Its data sets have only their pipelines."""
     settings = load_config(configs_folder() / "_base_" / "default_runtime.py").to_dict()
-    segments, spec = plan.task == "segmentation", plan.input_spec
-    model = copy.deepcopy(dict(plan.model))
-    if segments:
-        model["test_cfg"] = spec.windows.as_test_cfg() if spec.windows else dict(mode="whole")
-    if plan.views.pad:
-        model["data_preprocessor"].update(size=plan.views.crop, size_divisor=None)
+    settings["default_hooks"]["logger"]["interval"] = 20
     loaders: dict[str, Any] = {"num_workers": plan.workers}
     for role in [role for role in ("source", "target") if role in plan.streams]:
-        stream = plan.streams[role]
-        dataset = _dataset(stream, _training_pipeline(plan, labelled=role == "source"))
-        loaders[role] = dict(dataset=dataset, sampler=dict(type=stream.sampler))
+        dataset = dict(type=None, pipeline=_training_pipeline(plan, labelled=role == "source"))
+        loaders[role] = dict(dataset=dataset, sampler=dict(type=plan.streams[role].sampler))
     if "source" in loaders:
         loaders["source"]["hold_out"] = plan.streams["source"].hold_out
-    if plan.keeps_untouched or "source" not in loaders:
-        loaders["classes"] = list(plan.classes)
-    testing = _test_pipeline(plan)
-    for kind in ("val", "test"):
-        val = plan.streams.get("val")
-        settings[f"{kind}_dataloader"] = val and scoring_loader(_dataset(val, testing), plan.task)
-        settings[f"{kind}_evaluator"] = dict(type="MeanIoU" if segments else "ClassAccuracy")
-    settings["default_hooks"]["logger"]["interval"] = 20
-    settings |= dict(
-        model=model,
-        optim_wrapper=plan.optim_wrapper,
-        train_cfg=plan.train_cfg,
+    metric = "MeanIoU" if plan.task == "segmentation" else "ClassAccuracy"
+    return settings | dict(
         train_dataloader=loaders,
-        test_pipeline=testing,
+        val_evaluator=dict(type=metric),
+        test_evaluator=dict(type=metric),
+        test_pipeline=_test_pipeline(plan),
         tta_pipeline=_tta_pipeline(plan),
-        image_sides=spec.image_sides,
-        **plan.starting,
+        image_sides=plan.input_spec.image_sides,
     )
-    if labelled := plan.streams.get("labelled_target"):
-        add_labelled_target(settings, labelled.datasets, plan.classes)
-    return named_config(settings, plan.name)
 
 
-def add_labelled_target(
-    settings: dict[str, Any], datasets: Sequence[Mapping[str, Any]], classes: Sequence[str]
-) -> None:
-    """Give a config that stream. Its images are prepared as the target's are."""
-    loaders = settings["train_dataloader"]
+def _fit_to_views(model: dict[str, Any], plan: Plan) -> None:
+    if plan.task == "segmentation":
+        windows = plan.input_spec.windows
+        model["test_cfg"] = windows.as_test_cfg() if windows else dict(mode="whole")
+    if plan.views.pad:
+        model["data_preprocessor"].update(size=plan.views.crop, size_divisor=None)
+
+
+def _loaders(plan: Plan, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The loaders of `settings`, reading the plan's streams."""
+    given, streams = settings["train_dataloader"], plan.streams
+    loaders = {key: value for key, value in given.items() if key not in STREAMS}
+    loaders["classes"] = list(plan.classes)
+    for role in [role for role in ("source", "target") if role in streams]:
+        pipeline = next(dataset_configs(given[role]))["pipeline"]
+        loaders[role] = given[role] | dict(dataset=_dataset(streams[role], pipeline))
     target = next(dataset_configs(loaders["target"]))
+    if plan.taught:
+        load, *steps = target["pipeline"]
+        pipeline = [load, dict(type="LoadTaught", folder=plan.taught), *steps]
+        loaders["taught"] = loaders["target"] | dict(dataset=_dataset(streams["target"], pipeline))
+    if labelled := streams.get("labelled_target"):
+        loaders["labelled_target"] = _labelled_loader(labelled, target, bool(given.get("views")))
+    val, testing = streams.get("val"), settings["test_pipeline"]
+    return {"train_dataloader": loaders} | {
+        f"{kind}_dataloader": val and scoring_loader(_dataset(val, testing), plan.task)
+        for kind in ("val", "test")
+    }
+
+
+def _labelled_loader(stream: Stream, target: Mapping[str, Any], has_views: bool) -> dict[str, Any]:
+    """Its images are prepared as the target's are."""
     load, *steps, pack = target["pipeline"]
     if pack["type"] == "PackImage":
         pipeline = [load, *steps, dict(type="LoadLabel"), pack]
     else:
-        varied = [dict(type="VaryIntensity")] * bool(loaders.get("views"))
+        varied = [dict(type="VaryIntensity")] if has_views else []
         pipeline = [load, dict(type="LoadMask"), *steps, *varied, pack]
-    alike = {"classes": list(classes), "scaling": target.get("scaling")}
-    alike |= {"regions": target["regions"]} if "regions" in target else {}
-    stream = Stream([copy.deepcopy({**dataset, **alike}) for dataset in datasets])
     # Most regions of a partly labelled scene have no label.
     sampler = "ClassBalancedSampler" if "regions" in target else stream.sampler
-    loaders["labelled_target"] = dict(
-        dataset=_dataset(stream, pipeline), sampler=dict(type=sampler)
-    )
-
-
-def with_target_size(settings: Mapping[str, Any], size: Sequence[int]) -> dict[str, Any]:
-    """A copy of a config with fixed views, whose target is resized to this height and width."""
-    changed = copy.deepcopy(dict(settings))
-    loaders = [changed["train_dataloader"].get(role) for role in ("target", "labelled_target")]
-    loaders += [changed.get("val_dataloader"), changed.get("test_dataloader")]
-    pipelines = [dataset["pipeline"] for loader in loaders for dataset in dataset_configs(loader)]
-    for step in (step for steps in (*pipelines, changed["test_pipeline"]) for step in steps):
-        if step["type"] == "RandomZoom":
-            step["size"] = tuple(size)
-        elif step["type"] == "Resize":
-            step["scale"] = tuple(size[::-1])
-    for step, zoom in zip(changed["tta_pipeline"][1]["transforms"][0], _TTA_ZOOMS, strict=True):
-        step["scale"] = tuple(round(zoom * side) for side in size[::-1])
-    return changed
-
-
-def named_config(settings: Mapping[str, Any], name: str) -> Config:
-    """Its run saves it as `<name>.py`."""
-    return Config(copy.deepcopy(dict(settings)), cfg_text=f"# {name}", filename=f"{name}.py")
+    return dict(dataset=_dataset(stream, pipeline), sampler=dict(type=sampler))
 
 
 def _dataset(stream: Stream, pipeline: Sequence[dict]) -> dict[str, Any]:
-    parts = [{**dataset, "pipeline": copy.deepcopy(pipeline)} for dataset in stream.datasets]
+    parts = [copy.deepcopy({**dataset, "pipeline": pipeline}) for dataset in stream.datasets]
     if len(parts) == 1:
         return parts[0]
     return dict(type="ConcatDataset", datasets=parts, ignore_keys=["mask_values"])

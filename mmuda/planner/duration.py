@@ -22,7 +22,7 @@ _FLIPS = 2
 _JUDGED = 300  # a segmentor's verdict looks at about so many training images' worth of pixels
 
 
-def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile, with_baseline: bool) -> float:
+def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile) -> float:
     """A rough figure, which leaves out reading the files."""
     size = plan.views.crop or plan.views.size or ()
     per_cost, per_new_image = time_network(cfg, (profile.channels, *size))
@@ -35,7 +35,8 @@ def estimate_minutes(cfg: Config, plan: Plan, profile: DataProfile, with_baselin
         count = stage.iters * stage.batch_size
         seconds += count * (method.cost * per_cost + method.new_images * per_new_image)
         drawn += count
-    seconds += with_baseline * count * _SOURCE_ONLY_COST * per_cost
+    if plan.baseline and not plan.baseline.is_untouched:
+        seconds += count * _SOURCE_ONLY_COST * per_cost
     distinct = sum(min(_FLIPS * number, drawn) for number in images.values())
     distinct += _JUDGED * (plan.task == "segmentation")
     if plan.input_spec.windows:  # Scenes are scored whole, by each model and for the verdict.

@@ -1,103 +1,114 @@
-"""What comes before a new run trains: the check of its data, its plan, and its record."""
+"""A run that has not started: its inputs, their check, its plan, and what it writes first."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from mmengine import Config
-
+from mmuda.evaluation.selection import SNAPSHOTS
 from mmuda.files import replacing
-from mmuda.planner.announcement import plan_round, plan_run
+from mmuda.planner.config import build_config
 from mmuda.planner.data.checks import check_inputs
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs
-from mmuda.planner.own_model.best_start import Weights
-from mmuda.planner.own_model.options import ModelOptions
+from mmuda.planner.looks import likeness_of_looks, with_best_look
+from mmuda.planner.own_model.best_start import Weights, with_best_start
+from mmuda.planner.plan import Baseline, Plan
 from mmuda.planner.recipes import require_offered
 from mmuda.planner.request import Request, is_given
-from mmuda.planner.rounds import EarlierRun, require_same_choices
-from mmuda.planner.rules import Choices
+from mmuda.planner.rules import Hardware, is_fine_tuned, make_plan
 from mmuda.planner.stored_run import TRAINING_ROLES
 from mmuda.planner.untouched import UNTOUCHED
 from mmuda.runs.checkpoints import save_plain
-from mmuda.runs.record import EARLIER, Record, Sample, write_record
+from mmuda.runs.record import EARLIER, Record, write_record
 from mmuda.utils.errors import UserError
 
 
-@dataclass(frozen=True)
-class Planned:
-    """`plan` is what is in `plan.json`, and `weights` must be saved for the config's keys."""
+class NewRun(ABC):
+    """`before` is the record of what has trained the weights that it starts from."""
 
-    plan: dict[str, Any]
-    config: Config
-    record: Record
-    weights: Mapping[str, Weights]
+    def __init__(self, request: Request, inputs: Inputs, before: Record | None = None) -> None:
+        self.request, self.inputs, self.before = request, inputs, before or Record()
+        self._require_fitting_choices()
 
-    def begin(self, out: Path) -> Config:
-        """Write what the run starts from, and return its config."""
-        write_record(out, self.record)
-        for key, tensors in self.weights.items():
-            file = out.resolve() / f"{'start' if key == 'load_from' else key}.pth"
-            is_needed = self.record.options["baseline"] or key != UNTOUCHED
-            self.config[key] = str(file) if is_needed else None
-            if is_needed:
-                with replacing(file) as scratch:
-                    save_plain(scratch, tensors)
-        return self.config
+    def check(self) -> Findings:
+        """Read all the data, and refuse any problem in it."""
+        trust = self.request.trust_guesses
+        findings = check_inputs(self.inputs, trained=self.before.labelled, trust_guesses=trust)
+        print(findings.summary(), flush=True)
+        findings.refuse_problems()
+        return findings
 
+    @abstractmethod
+    def plan(self, findings: Findings) -> Plan: ...
 
-def planned(request: Request) -> Planned:
-    """Check the data, and write and explain the plan."""
-    given = request.model
-    inputs, start = given.with_inputs(request.rules, **request.places)
-    _require_fitting(inputs.task, request.choices, given)
-    if request.from_run:
-        return _planned_round(request, inputs, EarlierRun(request.from_run))
-    findings = _checked(inputs, request)
-    choices = replace(request.choices, start=start or given.for_data(inputs.task, findings.classes))
-    plan, cfg, weights = plan_run(
-        inputs, findings, choices, request.out, request.select, request.baseline, request.training
-    )
-    return Planned(plan, cfg, _record(request, findings, Record()), weights)
+    def begin(self, findings: Findings) -> None:
+        """Write the record. A label that trained an earlier run stays in it, as in the weights."""
+        samples = findings.samples_of(*TRAINING_ROLES)
+        now = {sample.piece for sample in samples if sample.role != "target"}
+        samples += [replace(s, role=EARLIER) for s in self.before.labelled if s.piece not in now]
+        given = self.request.fixed_options
+        kept = {
+            name: own for name, own in self.before.options.items() if not is_given(given.get(name))
+        }
+        write_record(self.request.out, Record(samples, given | kept))
 
+    def _as_requested(self, plan: Plan) -> Plan:
+        plan = self.request.applied_to(plan)
+        if plan.select == "dev" and not build_config(plan).train_dataloader.get("source", {}).get(
+            "hold_out"
+        ):
+            raise UserError("--select dev needs 20 source images or more, to hold some out.")
+        return plan if plan.select == "last" else replace(plan, snapshots=SNAPSHOTS)
 
-def _planned_round(request: Request, inputs: Inputs, earlier: EarlierRun) -> Planned:
-    require_same_choices(earlier.run, request.choices)
-    inputs, record = earlier.with_its_labels(inputs), earlier.run.record
-    request.model.admit()
-    print(earlier.chosen.sentence, flush=True)
-    findings = _checked(inputs, request, record.labelled)
-    plan, cfg = plan_round(earlier, inputs, findings, request.out, request.select, request.training)
-    return Planned(plan, cfg, _record(request, findings, record), {})
-
-
-def _checked(inputs: Inputs, request: Request, trained: Sequence[Sample] = ()) -> Findings:
-    findings = check_inputs(inputs, trained=trained, trust_guesses=request.trust_guesses)
-    print(findings.summary(), flush=True)
-    findings.refuse_problems()
-    return findings
-
-
-def _record(request: Request, findings: Findings, earlier: Record) -> Record:
-    """A label that trained an earlier round stays in the record, as it stays in the weights."""
-    samples = findings.samples_of(*TRAINING_ROLES)
-    labelled = {sample.piece for sample in samples if sample.role != "target"}
-    samples += [replace(s, role=EARLIER) for s in earlier.labelled if s.piece not in labelled]
-    options = request.fixed_options | {"baseline": request.baseline, "select": request.select}
-    if request.from_run:
-        kept = {name for name, value in request.fixed_options.items() if not is_given(value)}
-        options |= {name: value for name, value in earlier.options.items() if name in kept}
-    return Record(samples, options)
+    def _require_fitting_choices(self) -> None:
+        task, choices = self.inputs.task, self.request.choices
+        require_offered(task, choices.backbone, choices.method)
+        if self.request.model.model is not None and choices.backbone:
+            raise UserError("--model is the whole network, so it takes no --backbone.")
+        if choices.tile and (choices.size or task != "segmentation"):
+            raise UserError(
+                "--tile is for segmentation at native resolution, so it takes no --size."
+            )
+        for option, size in (("--size", choices.size), ("--tile", choices.tile)):
+            if size and min(size) < 32:
+                raise UserError(
+                    f"{option} needs 32 pixels a side or more, not {size[1]}x{size[0]}."
+                )
 
 
-def _require_fitting(task: str, choices: Choices, given: ModelOptions) -> None:
-    require_offered(task, choices.backbone, choices.method)
-    segments = task == "segmentation"
-    if given.model is not None and choices.backbone:
-        raise UserError("--model is the whole network, so it takes no --backbone.")
-    if choices.tile and (choices.size or not segments):
-        raise UserError("--tile is for segmentation at native resolution, so it takes no --size.")
-    for option, size in (("--size", choices.size), ("--tile", choices.tile)):
-        if size and min(size) < 32:
-            raise UserError(f"{option} needs 32 pixels a side or more, not {size[1]}x{size[0]}.")
+class FreshRun(NewRun):
+    """It starts from a pretrained backbone, or from the user's own network."""
+
+    def __init__(self, request: Request) -> None:
+        inputs, self._start = request.model.with_inputs(request.rules, **request.places)
+        super().__init__(request, inputs)
+        self._weights: dict[str, Weights] = {}  # by the file that the plan names
+
+    def plan(self, findings: Findings) -> Plan:
+        start = self._start or self.request.model.for_data(self.inputs.task, findings.classes)
+        choices = replace(self.request.choices, start=start)
+        plan = make_plan(findings.profile, self.inputs, Hardware.here(), choices)
+        # Any snapshot keeps the start of the last stage, from which the baseline goes on.
+        plan = self._as_requested(replace(plan, snapshots=1))
+        if start and is_fine_tuned(start, self.inputs):
+            return self._starting_from(*with_best_start(plan, start))
+        network = plan.model.get("backbone", {}).get("type")
+        has_patches = plan.task == "segmentation" and network == "DINOv2"
+        if has_patches and not start and plan.method == "default":
+            return with_best_look(plan, likeness_of_looks(build_config(plan)))
+        return plan
+
+    def _starting_from(self, plan: Plan, weights: dict[str, Weights]) -> Plan:
+        out = self.request.out.resolve()
+        start, untouched = str(out / "start.pth"), str(out / f"{UNTOUCHED}.pth")
+        self._weights[start] = weights["load_from"]
+        if plan.baseline:
+            self._weights[untouched] = weights[UNTOUCHED]
+            plan = replace(plan, baseline=Baseline(is_untouched=True, start=untouched))
+        return replace(plan, extras={**plan.extras, "load_from": start})
+
+    def begin(self, findings: Findings) -> None:
+        super().begin(findings)
+        for file, tensors in self._weights.items():
+            with replacing(Path(file)) as scratch:
+                save_plain(scratch, tensors)

@@ -1,8 +1,8 @@
 """Everything that is decided about a run before it starts, and why."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from mmuda.engine.config import stage_configs
@@ -43,12 +43,33 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The model that a run is compared with.
+
+    Attributes:
+        is_untouched: whether it is the weights in `start` as they are, and is not trained.
+        start: the weights that it starts from, if they are not the run's own.
+        size: what it resizes the target to, if that is not the run's size.
+    """
+
+    is_untouched: bool = False
+    start: str | None = None
+    size: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
 class Plan:
     """`model`, `optim_wrapper` and `train_cfg` are those parts of the run's config.
 
     Attributes:
-        starting: `load_from` and `custom_imports`, for a run that starts from a user's model.
-        keeps_untouched: whether the baseline is the user's model as it was given.
+        streams: the data, by role. Without any, the data is that of `inherited`.
+        extras: further keys of the config, such as `load_from`.
+        inherited: the config of another run. Its pipelines stand in for `views`, so that a
+            network goes on seeing images as it has learnt them.
+        taught: the folder of a teacher's labels of the target.
+        options: the user's `iters`, `seed`, `cfg_options` and so on, which have the last word.
+        select: the score that chooses among the `snapshots` of the last stage.
+        round: 1, or more for a run that goes on from another with new labels.
         reasons: a sentence for each decision, by its subject.
     """
 
@@ -63,18 +84,32 @@ class Plan:
     optim_wrapper: Mapping[str, Any]
     train_cfg: Mapping[str, Any]
     workers: int = 0
-    starting: Mapping[str, Any] = field(default_factory=dict)
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    inherited: Mapping[str, Any] | None = None
+    taught: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    select: str = "last"
+    snapshots: int = 0
+    round: int = 1
+    baseline: Baseline | None = None
     reasons: Mapping[str, str] = field(default_factory=dict)
-    keeps_untouched: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.method}_{self.backbone}"
 
-    def baseline(self) -> Self:
+    def source_only(self) -> Self:
         """The same network, augmentation, source batches and iterations, with no target image."""
-        plan = self.with_inversion(False)
-        return replace(plan, method="source_only", **without_adaptation(vars(self)))
+        train_cfg = copy.deepcopy(self.train_cfg)
+        stage = last_stage(train_cfg)
+        stage["method"] = dict(type="SourceOnly", **supervised_arguments(stage["method"]))
+        stage["guard"] = None
+        parts = self.optim_wrapper.get("parts", {})
+        kept = {name: parts[name] for name in ("backbone", "heads") if name in parts}
+        optimiser = {**self.optim_wrapper, "parts": kept}
+        return replace(
+            self, method="source_only", train_cfg=train_cfg, optim_wrapper=optimiser, baseline=None
+        )
 
     def with_inversion(self, inverts: bool) -> Self:
         """Whether the target, and every image that the model is given later, is inverted."""
@@ -84,23 +119,19 @@ class Plan:
         scaling = self.input_spec.scaling and replace(self.input_spec.scaling, inverts=inverts)
         return replace(self, streams=streams, input_spec=replace(self.input_spec, scaling=scaling))
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     def explain(self) -> str:
         return "\n".join(f"  {subject}: {reason}" for subject, reason in self.reasons.items())
 
 
-def without_adaptation(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A plan's or config's `train_cfg` and `optim_wrapper`, with a source-only last stage."""
-    train_cfg, optimiser = (copy.deepcopy(settings[key]) for key in ("train_cfg", "optim_wrapper"))
-    stage = last_stage(train_cfg)
-    stage.update(
-        method=dict(type="SourceOnly", **supervised_arguments(stage["method"])), guard=None
-    )
-    parts = optimiser.get("parts", {})
-    optimiser["parts"] = {name: parts[name] for name in ("backbone", "heads") if name in parts}
-    return {"train_cfg": train_cfg, "optim_wrapper": optimiser}
+def training_parts(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the parts of a config that a plan has under the same names."""
+    return {key: copy.deepcopy(config[key]) for key in ("model", "optim_wrapper", "train_cfg")}
+
+
+def stop_inverting(datasets: Iterable[Any]) -> None:
+    for dataset in datasets:
+        if (dataset.get("scaling") or {}).get("inverts"):
+            dataset["scaling"]["inverts"] = False
 
 
 def last_stage(train_cfg: Mapping[str, Any]) -> Any:

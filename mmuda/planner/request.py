@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import nn
 
 from mmuda.planner.data.inputs import ReadingRules
 from mmuda.planner.own_model.options import ModelOptions
+from mmuda.planner.plan import Plan
 from mmuda.planner.rules import Choices
 from mmuda.runs.guesses import file_digest
 from mmuda.runs.places import Paths
@@ -29,6 +30,15 @@ class Request:
     select: str
     trust_guesses: bool
     training: Mapping[str, Any]
+
+    def applied_to(self, plan: Plan) -> Plan:
+        """With what the user says of training, selecting and comparing. The rest stays."""
+        return replace(
+            plan,
+            options=self.training,
+            select=plan.select if self.select == "last" else self.select,
+            baseline=plan.baseline if self.baseline else None,
+        )
 
     @property
     def fixed_options(self) -> dict[str, Any]:

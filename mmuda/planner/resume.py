@@ -1,25 +1,22 @@
 """Going on with a run from its stored config, on the same data, wherever that is now."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
-
 from mmuda.engine.resume import latest_whole_checkpoint
-from mmuda.files import ALL_IMAGE_ENDINGS, list_images
-from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.profile import PROFILE
 from mmuda.planner.data.target_labels import ROLE
+from mmuda.planner.earlier_run import EarlierRun, require_same_choices
+from mmuda.planner.plan import Plan
 from mmuda.planner.request import Request, is_given
-from mmuda.planner.rounds import ROUND, EarlierRun, require_same_choices
 from mmuda.planner.stored_run import TRAINING_ROLES, StoredRun
 from mmuda.planner.students import TEACHER
+from mmuda.runs import migrations
 from mmuda.runs.places import Places, label_places, places_of, record_places
 from mmuda.runs.record import Sample, read_record
-from mmuda.runs.results import BASELINE
+from mmuda.runs.results import BASELINE, read_json
 from mmuda.utils.errors import UserError, some
 
 
@@ -31,7 +28,7 @@ def stored_run(run: Path) -> StoredRun:
     return StoredRun.of(found[0], found[1]["meta"])
 
 
-def resumed_config(request: Request) -> Config:
+def resumed_plan(request: Request) -> Plan:
     """Refuse whatever differs from the run's start, and record any new place of its data.
 
     An option that is left out stays as it was.
@@ -39,14 +36,16 @@ def resumed_config(request: Request) -> Config:
     request.model.admit()
     before, record = stored_run(request.out), read_record(request.out)
     require_same_choices(before, request.choices)
-    _require_same_options(request, record.options if record else before.options_in_config)
+    options = record.options if record else migrations.options_of(before.settings)
+    _require_same_options(request, options)
     places = _new_places(request, before)
-    return config_on_same_data(before, places, TRAINING_ROLES, request.trust_guesses)
+    plan = plan_on_same_data(before, places, TRAINING_ROLES, request.trust_guesses)
+    return request.applied_to(plan)
 
 
-def config_on_same_data(
+def plan_on_same_data(
     before: StoredRun, places: Places, roles: Sequence[str], trust_guesses: bool
-) -> Config:
+) -> Plan:
     """Refuse any change in the images and labels of `roles`, and record the new `places`."""
     run, record = before.at(places), read_record(before.folder)
     findings = run.check((*roles, "val"), run.record.labelled, trust_guesses)
@@ -54,13 +53,16 @@ def config_on_same_data(
         if record:
             changes = [*_changes(record.of(role), findings.samples_of(role))]
         else:
-            changes = [*_changes_by_profile(before, run, role, findings)]
+            then = read_json(run.folder / PROFILE).get(role)
+            moves = [] if role == ROLE else zip(before.places(role), run.places(role), strict=True)
+            now = findings.profile.domains[role].to_dict()
+            changes = [*migrations.changes_by_profile(then, now, moves)]
         if changes:
             findings.problems.insert(0, _refusal(run, role, changes))
     findings.refuse_problems()
     for folder in filter(Path.is_dir, (run.folder, run.folder / BASELINE)) if places else ():
         record_places(folder, places)
-    return run.config
+    return run.plan
 
 
 def _require_same_options(request: Request, recorded: Mapping[str, Any]) -> None:
@@ -106,7 +108,7 @@ def _new_places(request: Request, run: StoredRun) -> dict[str, list[str]]:
     if request.from_run:
         earlier = EarlierRun(request.from_run)
         start = Path(run.settings.get("load_from") or "")
-        if ROUND not in run.settings or (start.exists() and not earlier.holds(start)):
+        if run.plan.round == 1 or (start.exists() and not earlier.holds(start)):
             raise UserError(
                 f"{out} was not started with --from {request.from_run}. Repeat its options, or "
                 "give another --out."
@@ -141,23 +143,6 @@ def _lacking(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample
     """Those of `samples` whose content is rarer in `others`."""
     spare = Counter(s.content for s in samples) - Counter(s.content for s in others)
     return [sample for sample in samples if sample.content in spare]
-
-
-def _changes_by_profile(
-    before: StoredRun, run: StoredRun, role: str, findings: Findings
-) -> Iterator[str]:
-    """A run with no record has at most a digest of each role's images, and its classes' shares."""
-    file, now = run.folder / PROFILE, findings.profile.domains[role].to_dict()
-    if then := file.is_file() and json.loads(file.read_bytes()).get(role):
-        if then["digest"] != now["digest"]:
-            yield f"It had {then['images']} images, and the {now['images']} now are not the same."
-        elif any(then.get(key) != now.get(key) for key in ("class_percent", "thickness")):
-            yield "Some labels have changed."
-    elif role != ROLE:
-        for old, new in zip(before.places(role), run.places(role), strict=True):
-            names = [list_images(folder, ALL_IMAGE_ENDINGS) for folder in (old, new)]
-            if old.is_dir() and names[0] != names[1]:
-                yield f"The files in {new} have other names than those in {old}."
 
 
 def _refusal(run: StoredRun, role: str, changes: Sequence[str]) -> str:

@@ -17,8 +17,15 @@ from mmuda.planner.data.inputs import Inputs
 from mmuda.planner.data.profile import DataProfile
 from mmuda.planner.geometry import Geometry
 from mmuda.planner.own_model.mmseg_start import StartingModel
-from mmuda.planner.plan import Plan, Stream, Views, last_stage
-from mmuda.planner.recipes import FINE_TUNING, RECIPES, SOURCE_FREE, Recipe, method_settings
+from mmuda.planner.plan import Baseline, Plan, Stream, Views, last_stage
+from mmuda.planner.recipes import (
+    FINE_TUNING,
+    RECIPES,
+    SOURCE_FREE,
+    Recipe,
+    default_backbone,
+    method_settings,
+)
 from mmuda.registry import METHODS
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.devices import get_device
@@ -69,7 +76,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     reasons: dict[str, str] = {}
     backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
     recipe, start = RECIPES[profile.task][backbone], choices.start
-    if keeps_untouched := bool(start and not (start.is_mmseg and inputs.source)):
+    if keeps_untouched := bool(start and is_fine_tuned(start, inputs)):
         recipe = FINE_TUNING[profile.task]
     if not inputs.source:
         recipe = _without_source(recipe, profile.task, choices.method)
@@ -93,8 +100,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     if labelled := profile.domains.get("labelled_target"):
         reasons["labels"] = use_labels(settings["train_cfg"], profile.task, len(labelled.sizes))
     if hardware.device == "cuda":
-        is_large = segments and not backbone.startswith("dinov2-s")
-        reasons["precision"] = _use_gpu(settings["train_cfg"], is_large, hardware)
+        reasons["precision"] = _use_gpu(settings["train_cfg"], recipe.is_large, hardware)
     elif hardware.has_bfloat16 and model.get("backbone", {}).get("cache_mb") and segments:
         settings["train_cfg"]["amp"] = True
         reasons["precision"] = "It is bfloat16 in training, which this processor is quicker at."
@@ -107,12 +113,17 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         views,
         streams,
         workers=hardware.workers,
-        starting=start.settings if start else {},
+        extras=start.settings if start else {},
         reasons=reasons,
-        keeps_untouched=keeps_untouched,
+        baseline=Baseline(is_untouched=keeps_untouched),
         **settings,
     )
-    return plan.baseline() if choices.method == "source_only" else plan
+    return plan.source_only() if choices.method == "source_only" else plan
+
+
+def is_fine_tuned(start: StartingModel, inputs: Inputs) -> bool:
+    """If so, it is compared with itself. An mmseg model with its source gets a trained baseline."""
+    return not (start.is_mmseg and inputs.source)
 
 
 def _without_source(recipe: Recipe, task: str, method: str) -> Recipe:
@@ -126,32 +137,33 @@ def _pick_backbone(
     profile: DataProfile, hardware: Hardware, choices: Choices
 ) -> tuple[str, str | None, str]:
     """The recipe's name, the reason for any tiles, and the reason for the name."""
-    segments, on_cuda = profile.task == "segmentation", hardware.device == "cuda"
     why_tiles = "--tile is given" if choices.tile else None
     if choices.start:
         return "r18", why_tiles, choices.start.description
-    name = choices.backbone or ("dinov2-b" if on_cuda and not segments else "dinov2-s")
-    finds_objects = segments and len(profile.classes) == 2 and choices.method in _OF_THE_DEFAULT
-    if finds_objects and not choices.backbone:
-        name = "dinov2-s-native"
-    if profile.channels > 3 and not choices.backbone:
-        name = "unet-r18" if segments else "r18"
-    if segments and not (choices.size or choices.tile):
+    name, because = _usual_backbone(profile, hardware, choices.method)
+    name = choices.backbone or name
+    if profile.task == "segmentation" and not (choices.size or choices.tile):
         why_tiles = geometry.why_tiles(profile, RECIPES[profile.task][name].size)
     if choices.backbone:
         return name, why_tiles, f"It is {name}, as --backbone says."
-    if profile.channels > 3:
-        reason = f"a frozen backbone could not learn what the {profile.channels} bands mean"
-        return name, why_tiles, f"It is {name}, since {reason}."
-    if why_tiles:
+    if why_tiles and profile.channels <= 3:
         return "unet-r18", why_tiles, "It is unet-r18, which is quick and precise on tiles."
-    if finds_objects:
-        reason = "which joins DINOv2's features with fine edges, for one class on a background"
-        return name, None, f"It is {name}, {reason}."
+    return name, why_tiles, f"It is {name}, since {because}."
+
+
+def _usual_backbone(profile: DataProfile, hardware: Hardware, method: str) -> tuple[str, str]:
+    """For images that are resized, and the reason for it."""
+    segments, general = profile.task == "segmentation", "DINOv2's features hold across domains"
+    if profile.channels > 3:
+        because = f"a frozen backbone could not learn what the {profile.channels} bands mean"
+        return "unet-r18" if segments else "r18", because
+    if segments and method in _OF_THE_DEFAULT:
+        return default_backbone(len(profile.classes))
     if segments:
-        return name, None, f"It is {name}, since DINOv2's features hold across domains."
-    size = "large recipe suits a CUDA device" if on_cuda else "small recipe suits this device"
-    return name, None, f"It is {name}, since DINOv2's features hold across domains and the {size}."
+        return "dinov2-s", general
+    if hardware.device == "cuda":
+        return "dinov2-b", f"{general} and the large recipe suits a CUDA device"
+    return "dinov2-s", f"{general} and the small recipe suits this device"
 
 
 def _pick_geometry(

@@ -9,20 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from mmengine import Config
-
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.pieces import ENDINGS
 from mmuda.files import list_images
 from mmuda.io.fingerprints import Fingerprint
 from mmuda.io.mask_sets import classes_of_run
-from mmuda.planner.config import named_config
 from mmuda.planner.data.checks import check_datasets
 from mmuda.planner.data.findings import Findings
-from mmuda.planner.data.target_labels import ROLE, TRAINED
-from mmuda.runs.places import OWN_FOLDERS, Places, read_places, with_places
+from mmuda.planner.data.target_labels import ROLE
+from mmuda.planner.plan import PLAN, Baseline, Plan, Views, training_parts
+from mmuda.runs import migrations
+from mmuda.runs.checkpoints import read_checkpoint
+from mmuda.runs.input_spec import InputSpec
+from mmuda.runs.places import OWN_FOLDERS, Places, places_of, read_places, with_places
 from mmuda.runs.record import EARLIER, Record, Sample, read_record
-from mmuda.runs.results import read_results
+from mmuda.runs.results import read_json
 from mmuda.runs.trained import inert
 from mmuda.utils.errors import UserError, some
 
@@ -38,21 +39,44 @@ class StoredRun:
     task: str
     classes: Sequence[str]
     method: str
+    input_spec: InputSpec
 
     @classmethod
-    def of(cls, checkpoint: Path, meta: Mapping[str, Any]) -> Self:
+    def of(cls, checkpoint: Path, meta: Mapping[str, Any] | None = None) -> Self:
+        meta = meta or read_checkpoint(checkpoint)["meta"]
         stored = inert(meta["config"], checkpoint, dropped=("custom_imports", "_scope_"))
         settings = with_places(stored, read_places(checkpoint.parent))
-        return cls(checkpoint.parent, settings, meta["task"], list(meta["classes"]), meta["method"])
+        spec = InputSpec.from_dict(meta.get("input_spec") or dict(mean=(), std=()))
+        classes = list(meta["classes"])
+        return cls(checkpoint.parent, settings, meta["task"], classes, meta["method"], spec)
 
     def at(self, places: Places) -> Self:
         return replace(self, settings=with_places(self.settings, places))
 
     @property
-    def config(self) -> Config:
-        saved = min((file.stem for file in self.folder.glob("*_*.py")), default=None)
-        name = read_results(self.folder).get("config") or saved or f"{self.method}_resumed"
-        return named_config(self.settings, name)
+    def plan(self) -> Plan:
+        """The one that repeats the run. `plan.json` gives what its config does not."""
+        decided = read_json(self.folder / PLAN)
+        if "round" not in decided:
+            decided = migrations.plan_of(self.folder, self.settings, self.method) | {
+                key: decided[key] for key in ("method", "backbone", "reasons") if key in decided
+            }
+        if baseline := decided["baseline"]:
+            baseline = Baseline(baseline["is_untouched"], baseline["start"], baseline["size"])
+        steps = (step for dataset in self.datasets("taught") for step in dataset["pipeline"])
+        return Plan(
+            task=self.task,
+            classes=self.classes,
+            input_spec=self.input_spec,
+            views=Views(),
+            streams={},
+            inherited=self.settings,
+            taught=next((step["folder"] for step in steps if step["type"] == "LoadTaught"), None),
+            snapshots=self.settings["default_hooks"]["checkpoint"].get("snapshots", 0),
+            baseline=baseline or None,
+            **{key: decided[key] for key in ("method", "backbone", "select", "round", "reasons")},
+            **training_parts(self.settings),
+        )
 
     def datasets(self, role: str) -> list[dict[str, Any]]:
         loaders = self.settings["train_dataloader"] | {"val": self.settings.get("val_dataloader")}
@@ -67,6 +91,18 @@ class StoredRun:
     def places(self, role: str) -> list[Path]:
         """The folders or lists of the source's, the target's or the validation images."""
         return [Path(d["data_root"], d.get("images") or d["domain"]) for d in self.datasets(role)]
+
+    @property
+    def named_places(self) -> dict[str, list[str]]:
+        """Its folders and files, but for the target's labels, by the options of `adapt`."""
+        places: dict[str, Any] = {role: self.places(role) for role in ("source", "target", "val")}
+        for role in ("source", "val"):
+            places[f"{role}_masks"] = [dataset.get("masks") for dataset in self.datasets(role)]
+        datasets = (d for role in (*TRAINING_ROLES, "val") for d in self.datasets(role))
+        files = (d.get("classes_from") or d.get("classes_file") for d in datasets)
+        if (file := next(filter(None, files), None)) not in places["source_masks"]:
+            places["classes"] = file  # A source's COCO file needs none beside it.
+        return places_of(**places)
 
     def check(
         self, roles: Iterable[str], trained: Sequence[Sample] = (), trust_guesses: bool = True
@@ -95,22 +131,9 @@ class StoredRun:
             return replace(record, samples=self._followed(record.samples))
         findings = self.check(("source", ROLE))
         labelled = findings.profile.domains.get(ROLE)
-        # Its config has digests of the images' stored values, and nothing more.
-        lost = set(self.settings.get(TRAINED) or ()) - set(labelled.files if labelled else ())
+        lost = migrations.labelled_digests(self.settings) - set(labelled.files if labelled else ())
         samples = [Sample(EARLIER, "", Fingerprint(digest, (0, 0))) for digest in sorted(lost)]
-        return Record([*findings.samples, *samples], self.options_in_config)
-
-    @property
-    def options_in_config(self) -> dict[str, Any]:
-        """As a record would have them, as far as the config shows them."""
-        target = self.datasets("target")[0]
-        options = {name: target.get(name) for name in ("mask_pattern", "mask_threshold")}
-        options["ignore"] = sorted(target.get("ignore", ()))
-        if scaling := target.get("scaling"):
-            options |= {"bands": list(scaling["bands"]), "nodata": scaling["nodata"]}
-            if {*scaling["low"], *scaling["high"]} == {0, 255}:
-                options["value_range"] = [0, 255]
-        return options
+        return Record([*findings.samples, *samples], migrations.options_of(self.settings))
 
     def _followed(self, samples: Sequence[Sample]) -> list[Sample]:
         """Labelled target images that have moved get their paths in the target's new folders."""

@@ -7,13 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
-
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.varying import ZOOMS
-from mmuda.planner.config import add_labelled_target, build_config, named_config
-from mmuda.planner.data.target_labels import TRAINED
-from mmuda.planner.plan import Plan, Stream, Views
+from mmuda.planner.plan import Plan, Stream, Views, stop_inverting
 from mmuda.planner.recipes import RECIPES, Recipe
 from mmuda.planner.rules import use_bands
 from mmuda.runs.input_spec import InputSpec
@@ -21,6 +17,7 @@ from mmuda.runs.trained import Trained
 from mmuda.utils.errors import UserError, some
 
 TEACHER = "teacher"  # In a student's config: the checkpoint that taught it.
+DIGEST = "teacher_digest"  # There too, since a path may come to hold another teacher.
 _MOBILENET = {
     "model.pretrained": "timm/mobilenetv3_small_100.lamb_in1k",
     "optim_wrapper.parts.backbone.paramwise_cfg.custom_keys": {"net.": dict(lr_mult=0.3)},
@@ -53,7 +50,7 @@ _SMALL_CROP, _WIDE_CROP = 128, 256
 _SIDE_STEP = 16
 
 
-def student_config(teacher: Trained, backbone: str | None, labels: Path) -> Config:
+def student_plan(teacher: Trained, digest: str, backbone: str | None, labels: Path) -> Plan:
     """It reads the teacher's data. `labels` is the folder for the teacher's predictions."""
     task, streams = teacher.task, teacher.stored("train_dataloader").to_dict()
     backbone = backbone or next(iter(STUDENTS[task]))
@@ -70,7 +67,9 @@ def student_config(teacher: Trained, backbone: str | None, labels: Path) -> Conf
     )
     settings["train_cfg"] = dict(type="StagedLoop", stage1=stage)
 
-    loaders = {"target": streams.get("target"), "val": teacher.stored("val_dataloader")}
+    # The source does not train. `judge` reads new labels by its rules.
+    loaders = {role: streams.get(role) for role in ("source", "target", "labelled_target")}
+    loaders["val"] = teacher.stored("val_dataloader")
     data = {role: _stream(loader, teacher) for role, loader in loaders.items() if loader}
     if "target" not in data:
         raise UserError(f"The config of {teacher.path} has no target for it to label.")
@@ -78,18 +77,17 @@ def student_config(teacher: Trained, backbone: str | None, labels: Path) -> Conf
     mean, std = (tuple(model["data_preprocessor"][name]) for name in ("mean", "std"))
     spec = replace(spec, mean=mean, std=std)
     plan = Plan(task, "distilled", backbone, teacher.classes, spec, views, data, **settings)
-    config = build_config(plan).to_dict()
-    _add_streams(config, streams, teacher, labels)
-    config |= {TEACHER: str(teacher.path.resolve()), TRAINED: teacher.stored(TRAINED) or []}
-    return named_config(config | {"data_root": teacher.stored("data_root") or "data"}, plan.name)
+    extras = {TEACHER: str(teacher.path.resolve()), DIGEST: digest}
+    extras["data_root"] = teacher.stored("data_root") or "data"
+    reasons = {"teacher": f"It learns what {extras[TEACHER]} predicts on the target."}
+    return replace(plan, taught=str(labels), extras=extras, reasons=reasons)
 
 
 def _stream(loader: Mapping[str, Any], teacher: Trained) -> Stream:
     """The student learns the target as it looks, even if the teacher inverts it."""
     datasets = [copy.deepcopy(dict(dataset)) for dataset in dataset_configs(loader)]
+    stop_inverting(datasets)
     for dataset in datasets:
-        if dataset.get("scaling"):
-            dataset["scaling"]["inverts"] = False
         if teacher.task == "classification" or dataset["type"] == "MaskFolders":
             dataset["classes"] = list(teacher.classes)
     return Stream(datasets)
@@ -119,18 +117,3 @@ def _geometry(
     if crop:  # It sees as much of an image as its teacher did.
         side = max(round(zoom * crop / _SIDE_STEP) * _SIDE_STEP, _SMALL_CROP)
     return Views(spec.size, crop=(side, side)), spec
-
-
-def _add_streams(
-    config: dict[str, Any], streams: Mapping[str, Any], teacher: Trained, labels: Path
-) -> None:
-    loaders = config["train_dataloader"]
-    loaders["taught"] = copy.deepcopy(loaders["target"])
-    for dataset in dataset_configs(loaders["taught"]):
-        load, *steps = dataset["pipeline"]
-        dataset["pipeline"] = [load, dict(type="LoadTaught", folder=str(labels)), *steps]
-    if streams.get("labelled_target"):
-        datasets = [*dataset_configs(streams["labelled_target"])]
-        add_labelled_target(config, datasets, teacher.classes)
-    if streams.get("source"):  # It does not train. `judge` reads new labels by its rules.
-        loaders["source"] = streams["source"]

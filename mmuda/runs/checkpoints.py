@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmuda.datasets.configs import dataset_configs
 from mmuda.files import replacing
 from mmuda.models.weights import read_weights_file, tensors_in
 from mmuda.utils.errors import DamagedFileError, UserError
@@ -20,6 +21,26 @@ _LEAST_HALVED = 2**16  # values in a tensor
 def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
     with replacing(path) as scratch:
         save_plain(scratch, {"format_version": 1, **content})
+
+
+def adopt_checkpoint(
+    origin: Path, place: Path, config: Mapping[str, Any], method: str, untrained: Path | None = None
+) -> None:
+    """Write the checkpoint `origin` of another run at `place`, as the run of `config` would have.
+
+    With `untrained`, it gets the weights of that file, as those of a run with no iteration.
+    """
+    content = read_checkpoint(origin)
+    meta, stages = content["meta"], config["train_cfg"].values()
+    meta |= {"config": config, "method": method, "input_spec": None}
+    meta["total_iterations"] = sum(s.get("iters", 0) for s in stages if isinstance(s, Mapping))
+    tested = (dataset.get("pipeline") for dataset in dataset_configs(config.get("test_dataloader")))
+    meta["preprocessing"]["test_pipeline"] = next(tested, config.get("test_pipeline"))
+    content["training"]["guards"] = {}
+    if untrained:
+        meta |= {"iteration": 0, "total_iterations": 0}
+        content |= {"state_dict": read_checkpoint(untrained)["state_dict"], "training": None}
+    write_checkpoint(place, content)
 
 
 def save_plain(path: Path, content: Mapping[str, Any]) -> None:

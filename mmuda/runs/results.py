@@ -26,14 +26,19 @@ def holds_training_run(work_dir: Path) -> bool:
         return True
 
 
-def read_results(work_dir: Path) -> dict[str, Any]:
-    """Empty while training has not ended. What an earlier release left out is derived."""
+def read_json(file: Path) -> dict[str, Any]:
+    """One of a run's files. It is empty if the run has not written it."""
     try:
-        results = json.loads((work_dir / RESULTS).read_bytes())
+        return json.loads(file.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except ValueError as error:
-        raise UserError(f"{work_dir / RESULTS} is damaged: {error}. Restore it.") from error
+        raise UserError(f"{file} is damaged: {error}. Restore it.") from error
+
+
+def read_results(work_dir: Path) -> dict[str, Any]:
+    """Empty while training has not ended. What an earlier release left out is derived."""
+    results = read_json(work_dir / RESULTS)
     if "verdict" in results and "chosen" not in results:
         results["chosen"] = choose(results["verdict"])
     if "teacher" in results and "shortfall" not in results["teacher"]:

@@ -12,7 +12,7 @@ from mmuda.engine.config import stage_configs
 from mmuda.engine.options import resolve_config
 from mmuda.engine.training import train_up_to_last_stage
 from mmuda.registry import METHODS
-from mmuda.runs.checkpoints import checkpoints_in, read_checkpoint, write_checkpoint
+from mmuda.runs.checkpoints import adopt_checkpoint, checkpoints_in
 from mmuda.sweeps.fingerprint import Fingerprints
 from mmuda.sweeps.plan import Run
 
@@ -47,24 +47,16 @@ def start_from_first_stage(shared: Path, work_dir: Path, arguments: Mapping[str,
     if checkpoints_in(work_dir):
         return
     cfg = resolve_config(**arguments)
-    first, _ = stage_configs(cfg.train_cfg).values()
+    first, last = stage_configs(cfg.train_cfg).values()
+    config, method = cfg.to_dict(), METHODS.build(last.method).name
     name = f"iter_{first.iters}.pth"
     shared.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{shared}.lock"):  # Another shard may be training it.
         if not (shared / name).is_file():
             for unfinished in checkpoints_in(shared):
-                _adopt(unfinished, unfinished, cfg)
+                adopt_checkpoint(unfinished, unfinished, config, method)
             train_up_to_last_stage(cfg, shared)
-    _adopt(shared / name, work_dir / name, cfg)
-
-
-def _adopt(checkpoint: Path, place: Path, cfg: Config) -> None:
-    """Write it as the run of `cfg` would have."""
-    content, (first, last) = read_checkpoint(checkpoint), stage_configs(cfg.train_cfg).values()
-    content["meta"] |= {"config": cfg.to_dict(), "method": METHODS.build(last.method).name}
-    content["meta"]["total_iterations"] = first.iters + last.iters
-    content["training"]["guards"] = {}
-    write_checkpoint(place, content)
+    adopt_checkpoint(shared / name, work_dir / name, config, method)
 
 
 def _first_stage_alone(cfg: Config) -> Config | None:
