@@ -13,6 +13,7 @@ from mmuda.evaluation.bootstrap import Tallies
 from mmuda.evaluation.probe import Probe
 from mmuda.io.names import foreground
 from mmuda.models.inference import predict_logits
+from mmuda.runs import migrations
 from mmuda.utils.progress import tracked
 
 _SOURCE_IMAGES = {"segmentation": 6, "classification": 200}
@@ -42,18 +43,12 @@ def estimate(probe: Probe) -> dict[str, Any]:
     chosen = probe.chosen(probe.data.target)
     rows = [row for row in np.argsort(by_image) if by_image[row] < usual / 2][:_MOST_FLAGGED]
     infos = (probe.data.target.get_data_info(chosen[row]) for row in rows)
+    most = migrations.agreement_of_zooms(probe.trained.meta["config"])
     return {
         "distance": distance,
-        "stability": round(min(overall / max(usual, 1e-9), _before_self_training(probe)), 2),
+        "stability": round(min(overall / max(usual, 1e-9), most), 2),
         "doubtful": [full_name(info) for info in infos],
     }
-
-
-def _before_self_training(probe: Probe) -> float:
-    """The zoom search's agreement between sizes. Self-training steadies wrong masks too."""
-    search = probe.trained.stored("zoom_search") or {}
-    has_labels = probe.trained.stored("train_dataloader").get("labelled_target")
-    return 1.0 if has_labels else max(search.get("agreement", 1.0), 0.0)
 
 
 def _steadiness(probe: Probe, dataset: Any, images: int | None = None) -> tuple[float, np.ndarray]:

@@ -58,5 +58,11 @@ def _estimate(verdict: Mapping[str, Any]) -> Iterator[str]:
                 f"where the source's is {verdict['source_score']:.0f}."
             )
         yield line
+    if reverse := verdict.get("reverse"):
+        yield (
+            "In reverse validation, which needs no target label, the adapted model scores "
+            f"{reverse['adapted']:.1f} and the {baseline_name(verdict)} "
+            f"{reverse['source_only']:.1f}."
+        )
     if doubtful := estimate.get("doubtful"):
         yield f"The model probably fails on {some(doubtful, 3)}."

@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from mmuda.datasets.scenes import full_name
 from mmuda.evaluation.bootstrap import paired_gain
 from mmuda.evaluation.probe import Probe, Samples
+from mmuda.evaluation.reverse import can_reverse, reverse_score
 from mmuda.evaluation.usefulness import failure, source_score
 from mmuda.io.names import foreground
 from mmuda.runs.results import read_results, results_of
@@ -64,6 +65,9 @@ def judge(
         verdict["status"] = "warning"
     if baseline and val:
         verdict["gain"] = _gain(adapted, baseline, "val")
+    elif baseline and estimate and can_reverse(adapted) and can_reverse(baseline):
+        models = {"adapted": adapted, "source_only": baseline}
+        verdict["reverse"] = {name: reverse_score(probe) for name, probe in models.items()}
     if baseline and is_labelled:
         verdict["status"] = _change(verdict["gain"]["interval"], verdict.get("only_class"))
     elif suggests:

@@ -8,6 +8,7 @@ from mmuda.io.names import foreground
 
 ONLY_MODEL = {"model": "adapted", "because": "it is the only model in its work folder"}
 _CLEAR_LEAD = 5  # points
+_REVERSE_LEAD = 2  # points; smaller leads in reverse validation are mostly chance
 _LEAST_SHARE = 0.75  # of the teacher's score
 _LEAST_AGREEMENT = {"segmentation": 60, "classification": 75}  # percent
 
@@ -16,12 +17,20 @@ def choose(verdict: Mapping[str, Any]) -> dict[str, str]:
     """The `chosen` of `results.json`. `because` is a clause that speaks of the chosen model.
 
     The higher score on the validation labels wins, however few they are and whatever the status.
+    With none, the baseline needs a clear lead in reverse validation.
     """
     gain = verdict.get("gain")
     if not gain:
         if verdict.get("baseline", "trained") is None:
             return dict(ONLY_MODEL)
-        return {"model": "adapted", "because": "no labels show that the baseline is better"}
+        reverse = verdict.get("reverse")
+        if reverse and reverse["source_only"] > reverse["adapted"] + _REVERSE_LEAD:
+            return {
+                "model": "source_only",
+                "because": f"its masks of the target score {reverse['source_only']:.1f} in reverse "
+                f"validation, against the adapted model's {reverse['adapted']:.1f}",
+            }
+        return {"model": "adapted", "because": "nothing shows that the baseline is better"}
     if verdict["status"] == "worse" or gain["gain"] < 0:
         model, other, rival = "source_only", "adapted", "adapted model"
     else:
