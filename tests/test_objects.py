@@ -182,7 +182,23 @@ def test_a_scenes_objects_are_whole_across_tiles_and_in_their_place(monkeypatch,
     assert np.array_equal(drawn, expected)
     ring = features[1]["properties"]
     assert (ring["unit"], ring["physical_area"]) == ("m", pytest.approx(50000))
+    assert ring["mean_intensity"] == 150
     assert (ring["longitude"], ring["latitude"]) == pytest.approx((15.00945, 36.13841), abs=1e-5)
+
+
+def test_intensity_leaves_out_bands_with_no_data_and_alpha():
+    bands = np.dstack([scene(), scene() // 2, 0 * scene() + 255]).astype(np.float32)
+    bands[..., 2] = np.nan
+    predictor = Bright()
+    predictor.read_with(Scaling("float32"))
+    assert [row["mean_intensity"] for row in Model(predictor, None).objects(bands)] == [
+        150,
+        112.5,
+        187.5,
+    ]
+    predictor.read_with(None)
+    Image.fromarray(np.dstack([scene(), 0 * scene() + 255])).save("alpha.png")
+    assert Model(predictor, None).objects("alpha.png")[0]["mean_intensity"] == 200
 
 
 def test_western_longitudes_stay_numbers_when_the_table_grows():

@@ -54,15 +54,16 @@ class Page:
     def intensity(self, start: int, stop: int) -> np.ndarray:
         """Each pixel's mean stored value, over the model's bands that have data there."""
         if self.picture is not None and self.stored is None:
-            return self.picture[start:stop].mean(2, np.float32)
+            return self.picture[start:stop] @ np.ones(3, np.float32) / 3
         stored = self._stored(start, stop)
-        values, valid = (
-            self.scaling.selected(stored, self.raster),
-            ~self.scaling.invalid(stored, self.raster),
-        )
-        if self.picture is not None and self.raster.has_alpha:
-            values, valid = values[..., :-1], valid[..., :-1]
-        return values.sum(2, np.float32, where=valid) / valid.sum(2, np.float32).clip(1)
+        values = self.scaling.selected(stored, self.raster)
+        # A product sums the bands many times faster than `sum` does.
+        counted = np.ones(values.shape[2], np.float32)
+        counted[-1] = self.picture is None or not self.raster.has_alpha
+        if not self.scaling.allows_missing(self.raster):
+            return values.astype(np.float32) @ counted / counted.sum()
+        valid = ~self.scaling.invalid(stored, self.raster)
+        return np.where(valid, values, 0).astype(np.float32) @ counted / (valid @ counted).clip(1)
 
     def _stored(self, start: int, stop: int | None) -> np.ndarray:
         if self.stored is not None:

@@ -1,8 +1,9 @@
 """What a trained model makes of a fixed sample of its run's data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import gt
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ from mmuda.evaluation.bootstrap import Tallies
 from mmuda.evaluation.confusion import headline_for
 from mmuda.io.masks import IGNORE
 from mmuda.io.names import foreground
+from mmuda.models.descriptors import describing
 from mmuda.models.inference import predict_logits, windows_of
 from mmuda.models.rows import Rows
+from mmuda.runs.familiar import Familiar
 from mmuda.runs.run_data import RunData, spread
 from mmuda.runs.trained import Trained
 from mmuda.utils.progress import tracked
@@ -36,6 +39,7 @@ class Samples:
     features: np.ndarray
     votes: np.ndarray  # each head's class
     labels: np.ndarray  # IGNORE where a pixel has none, and −1 throughout in the target
+    descriptors: np.ndarray = field(default_factory=lambda: np.empty(0))  # always one per image
 
     @property
     def predicted(self) -> np.ndarray:
@@ -69,7 +73,14 @@ class Probe:
         """Without the pixels that have no label."""
         samples = self.samples(dataset)
         kept = (samples.labels != IGNORE) | (not self._segments)
-        return Samples(*(rows[kept] for rows in vars(samples).values()))
+        rows = {name: own[kept] for name, own in vars(samples).items() if name != "descriptors"}
+        return replace(samples, **rows)
+
+    def remember_images(self) -> None:
+        """Store what the run's images look like to the model, for `predict` to compare with."""
+        domains = [self.target, self.source] if self.data.has_source else [self.target]
+        if familiar := Familiar.of_domains([samples.descriptors for samples in domains]):
+            familiar.save(self.trained)
 
     def samples(self, dataset: Any, images: int | None = None) -> Samples:
         rows = [self._look(*batch) for batch in self._inputs(dataset, self.chosen(dataset, images))]
@@ -151,13 +162,21 @@ class Probe:
             return found
 
         model = self.trained.model
-        features = model.extract_feat(images)
-        heads = model.coarse_logits(features)
+        with describing(model) as descriptors:
+            features = model.extract_feat(images)
+            heads = model.coarse_logits(features)
+            if (windows := windows_of(model)) and any(map(gt, images.shape[2:], windows.size)):
+                descriptors.take()  # `predict` describes an image by its windows.
+            predicted = predict_logits(model, images, coarse=True, heads=heads)
+            joint = at_pixels(predicted) if self._segments else predicted.whole().flatten(1)
         logits = torch.stack(
             [at_pixels(Rows.of(z.float())) if self._segments else z for z in heads]
         )
-        joint = logits.sum(0) if self._segments else logits.mean(0)  # as `predict_logits` gives it
-        if windows_of(model):
-            joint = at_pixels(predict_logits(model, images))
         labels = torch.full((len(joint),), -1) if labels is None else rows(labels).flatten()
-        return [joint.softmax(1), rows(features[-1]), logits.argmax(2).T, labels]
+        return [
+            joint.softmax(1),
+            rows(features[-1]),
+            logits.argmax(2).T,
+            labels,
+            descriptors.take(),
+        ]

@@ -29,10 +29,11 @@ class Familiar:
 
     @classmethod
     def of_domains(cls, domains: Sequence[np.ndarray]) -> Self | None:
-        """None if a domain has too few images to set its limit, or the model gives no numbers."""
-        if any(len(own) < _LEAST_IMAGES or not np.isfinite(own).all() for own in domains):
+        """A domain with too few images gets the first one's limit. None if that has too few."""
+        if len(domains[0]) < _LEAST_IMAGES or not all(np.isfinite(own).all() for own in domains):
             return None
-        return cls(domains, np.array([_limit(own) for own in domains]))
+        limits = [_limit(own if len(own) >= _LEAST_IMAGES else domains[0]) for own in domains]
+        return cls(domains, np.array(limits))
 
     @classmethod
     def of(cls, trained: Trained) -> Self | None:

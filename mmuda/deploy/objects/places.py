@@ -16,6 +16,7 @@ from mmuda.io.tiffs import Tiff
 _WGS84, _GEOCENTRIC = "EPSG:4326", "EPSG:4978"
 _TRUE_TO_SCALE = 0.01  # A map that is so close to the ground is measured in its own units.
 _GDAL_CACHE = 64 * 2**20  # bytes
+_SHAPES_AT_ONCE = 1000  # A transformation is slow to set up.
 
 
 def is_on_earth(raster: Raster) -> bool:
@@ -51,15 +52,21 @@ def write_geojson(path: Path, labels: Path, rows: Sequence[Row], raster: Tiff) -
         for shape, number in rasterio.features.shapes(rasterio.band(file, 1), connectivity=4):
             if number:
                 polygons[int(number) - 1].append([np.array(ring) for ring in shape["coordinates"]])
-    with rasterio.Env(), path.open("w", encoding="ascii") as out:
+    if "gcps" in raster.georeference:  # GDAL has then left the outlines in pixels.
+        polygons = [
+            [[_on_the_map(raster, ring) for ring in own] for own in parts] for parts in polygons
+        ]
+    shapes = [{"type": "MultiPolygon", "coordinates": parts} for parts in polygons]
+    placed = (
+        shape
+        for start in range(0, len(shapes), _SHAPES_AT_ONCE)
+        for shape in rasterio.warp.transform_geom(
+            raster.georeference["crs"], _WGS84, shapes[start : start + _SHAPES_AT_ONCE], precision=9
+        )
+    )
+    with path.open("w", encoding="ascii") as out:
         out.write('{"type": "FeatureCollection", "features": [')
-        for row, parts in zip(rows, polygons, strict=True):
-            if "gcps" in raster.georeference:  # GDAL has then left the outlines in pixels.
-                parts = [[_on_the_map(raster, ring) for ring in rings] for rings in parts]
-            shape = {"type": "MultiPolygon", "coordinates": parts}
-            shape = rasterio.warp.transform_geom(
-                raster.georeference["crs"], _WGS84, shape, precision=9
-            )
+        for row, shape in zip(rows, placed, strict=True):
             feature = {"type": "Feature", "properties": row, "geometry": shape}
             out.write("," * (row["object"] > 1) + "\n" + json.dumps(feature))
         out.write("\n]}\n")
