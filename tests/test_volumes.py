@@ -23,7 +23,8 @@ from mmuda.datasets.transforms import LoadMask, read_labels
 from mmuda.evaluation.bootstrap import Tallies, paired_gain
 from mmuda.io.listing import images_in
 from mmuda.io.rasters import open_raster
-from mmuda.io.volumes import Volume, write_volume
+from mmuda.io.volume_writing import write_volume
+from mmuda.io.volumes import Volume
 from mmuda.utils.errors import UserError
 
 IDS = labels()

@@ -8,14 +8,12 @@ from PIL import Image
 
 from mmuda.datasets.class_base import ClassDataset, Listing
 from mmuda.files import (
-    ALL_IMAGE_ENDINGS,
     IMAGE_ENDINGS,
-    VIDEO_ENDINGS,
     as_text,
     list_files,
-    list_images,
 )
 from mmuda.io.list_files import Entry, class_number, read_list
+from mmuda.io.listing import ENDINGS, images_in
 from mmuda.io.locating import find_entry
 from mmuda.io.names import spelling_key
 from mmuda.io.unread import note_on_unread
@@ -35,9 +33,7 @@ class ClassFolders(ClassDataset):
 
     def read_listing(self) -> Listing:
         folder, expected = self.domain_folder(), [self.LAYOUT.format(domain=self.domain)]
-        images = list_images(
-            folder, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS if self.scaling else IMAGE_ENDINGS
-        )
+        images = images_in(folder, ENDINGS if self.scaling else IMAGE_ENDINGS)
         if not images:
             if unread := note_on_unread(folder):
                 raise UserError(f"{folder} has no images: {unread}")

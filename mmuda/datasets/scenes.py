@@ -16,6 +16,7 @@ from mmuda.io.images import read_image
 from mmuda.io.raster import MAX_PIXELS, Raster, Window, cut
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling, as_picture
+from mmuda.io.volumes import is_volume
 
 _BUDGET = 2**30  # bytes that one data set keeps
 
@@ -106,7 +107,7 @@ def _place_in_file(info: Mapping[str, Any]) -> str:
 
 def volume_of(info: Mapping[str, Any]) -> str | None:
     """The path of the volume that a sample is a slice of. All its slices are one subject."""
-    is_slice = info.get("page") is not None and open_raster(info["img_path"]).grid
+    is_slice = info.get("page") is not None and is_volume(Path(info["img_path"]))
     return info["img_path"] if is_slice else None
 
 

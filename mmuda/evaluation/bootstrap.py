@@ -98,7 +98,8 @@ def paired_gain(
     changes = after.scores(metric)[1] - before.scores(metric)[1]
     return {
         "metric": "background_IoU" if before.lacks_objects(metric) else metric,
-        "images": count,
+        "images": len(before),
+        **({"volumes": count} if count < len(before) else {}),
         "source_only": old,
         "adapted": new,
         "gain": new - old,

@@ -1,6 +1,6 @@
 """Where a volume's voxels lie in the patient, and how the volume is cut into slices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations, product
 from typing import Any, Self
@@ -20,6 +20,7 @@ class Grid:
     Attributes:
         direction: a 3 × 3 matrix by rows, with a column for each axis.
         is_regular: False for DICOM slices that are unevenly spaced or sheared.
+        is_2d: whether its file has only two axes.
     """
 
     size: tuple[int, ...]
@@ -27,6 +28,7 @@ class Grid:
     origin: tuple[float, ...]
     direction: tuple[float, ...]
     is_regular: bool = True
+    is_2d: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, image: Any) -> Self:
@@ -38,6 +40,7 @@ class Grid:
             (*image.GetSpacing(), 1.0)[:3],
             (*image.GetOrigin(), 0.0)[:3],
             tuple(direction.ravel().tolist()),
+            is_2d=count == 2,
         )
 
     @property
@@ -50,16 +53,16 @@ class Grid:
     @property
     def shape(self) -> tuple[int, ...]:
         """Slices, rows and columns."""
-        return tuple(self.size[axis] for axis, _ in self._layout)
+        return tuple(self.size[axis] for axis, _ in self.layout)
 
     @property
     def voxel_sides(self) -> tuple[float, ...]:
         """In millimetres, along slices, rows and columns."""
-        return tuple(self.spacing[axis] for axis, _ in self._layout)
+        return tuple(self.spacing[axis] for axis, _ in self.layout)
 
     @property
     def is_stored_as_sliced(self) -> bool:
-        return self._layout == [(2, False), (1, False), (0, False)]
+        return self.layout == [(2, False), (1, False), (0, False)]
 
     @property
     def is_default(self) -> bool:
@@ -69,12 +72,12 @@ class Grid:
 
     def sliced(self, stored: np.ndarray) -> np.ndarray:
         """A view of z × y × x voxels as slices × rows × columns. Any bands stay last."""
-        axes = [2 - axis for axis, _ in self._layout]
+        axes = [2 - axis for axis, _ in self.layout]
         return np.moveaxis(stored, axes, range(3))[self._flips]
 
     def stored(self, slices: np.ndarray) -> np.ndarray:
         """The inverse of `sliced`."""
-        return np.moveaxis(slices[self._flips], range(3), [2 - axis for axis, _ in self._layout])
+        return np.moveaxis(slices[self._flips], range(3), [2 - axis for axis, _ in self.layout])
 
     def indices_in(self, other: "Grid", indices: np.ndarray) -> np.ndarray:
         """Where N × 3 of its voxels lie in `other`, in fractions of that one's voxels."""
@@ -89,7 +92,7 @@ class Grid:
         """The indices of the eight outermost voxels, in the order that slicing gives them."""
         corners = np.empty((8, 3))
         for row, ends in enumerate(product((False, True), repeat=3)):
-            for (axis, is_flipped), is_last in zip(self._layout, ends, strict=True):
+            for (axis, is_flipped), is_last in zip(self.layout, ends, strict=True):
                 corners[row, axis] = (self.size[axis] - 1) * (is_last != is_flipped)
         return corners
 
@@ -104,10 +107,10 @@ class Grid:
 
     @property
     def _flips(self) -> tuple[slice, ...]:
-        return tuple(np.s_[:: -1 if is_flipped else 1] for _, is_flipped in self._layout)
+        return tuple(np.s_[:: -1 if is_flipped else 1] for _, is_flipped in self.layout)
 
     @cached_property
-    def _layout(self) -> list[tuple[int, bool]]:
+    def layout(self) -> list[tuple[int, bool]]:
         """The stored axis of slices, rows and columns, and whether it runs the other way."""
         directions = self._directions.round(4)
 

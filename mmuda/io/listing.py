@@ -1,5 +1,7 @@
 """The images in a folder, where one image may have many files."""
 
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from mmuda.files import (
@@ -29,6 +31,25 @@ def images_in(folder: Path, endings: tuple[str, ...] = ENDINGS) -> list[Path]:
         if (file.name.lower().endswith(endings) or is_dicom(folder / file))
         and first_file(folder / file) == folder / file
     ]
+
+
+def result_names(images: Mapping[Path, Path]) -> dict[Path, Path]:
+    """What each file's results are named after. `images` has their relative paths.
+
+    The files of a DICOM series have names that say nothing, so one that is alone in its folder is
+    named as that folder.
+    """
+    counts = Counter(file.parent for file in images)
+
+    def name_of(file: Path, name: Path) -> Path:
+        if not is_dicom(file):
+            return name
+        series = series_of(file)
+        if series and len(series.files) > 1 and counts[file.parent] == 1:
+            return Path(f"{name.parent if name.parent.name else file.parent.resolve().name}.dcm")
+        return name if name.suffix.lower() in DICOM_ENDINGS else Path(f"{name}.dcm")
+
+    return {file: name_of(file, name) for file, name in images.items()}
 
 
 def first_file(file: Path) -> Path:

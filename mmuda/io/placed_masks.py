@@ -13,7 +13,7 @@ from mmuda.io.itk import as_image, simple_itk
 from mmuda.io.masks import IGNORE, MaskFormat
 from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
-from mmuda.io.volumes import require_regular
+from mmuda.io.volume_writing import require_regular
 from mmuda.io.voxel_store import kept, version_of
 from mmuda.utils.errors import UserError
 

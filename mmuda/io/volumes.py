@@ -13,7 +13,7 @@ from mmuda.files import VOLUME_ENDINGS
 from mmuda.io.dicom import is_dicom, series_of
 from mmuda.io.grids import Grid
 from mmuda.io.intensities import Intensities, intensities_of
-from mmuda.io.itk import as_image, reader_of, simple_itk
+from mmuda.io.itk import reader_of, simple_itk
 from mmuda.io.raster import Raster, explaining_unreadable
 from mmuda.io.voxel_store import kept, version_of
 from mmuda.utils.errors import UserError
@@ -109,17 +109,3 @@ def _require_whole(nifti: Path, reader: Any) -> None:
     with gzip.open(nifti) if nifti.suffix.lower() == ".gz" else nifti.open("rb") as file:
         if file.seek(0, os.SEEK_END) < offset + math.prod(reader.GetSize()) * bits // 8:
             raise UserError(f"{nifti} is cut short. Copy it again, or remove it.")
-
-
-def require_regular(grid: Grid, path: Path) -> None:
-    if not grid.is_regular:
-        raise UserError(
-            f"The slices of the DICOM series of {path} are unevenly spaced or tilted, so no volume "
-            "can lie over them. Add any missing file, or convert the series with dcm2niix."
-        )
-
-
-def write_volume(path: Path, slices: np.ndarray, grid: Grid) -> None:
-    """Slices × height × width, in the format that the name ends in."""
-    image = as_image(grid.stored(slices), grid, path)
-    simple_itk(path).WriteImage(image, str(path), useCompression=True)

@@ -12,7 +12,6 @@ from mmuda.runs.record import Sample
 from mmuda.utils.errors import some
 
 ROLE = "labelled_target"
-TRAINED = "labelled_digests"  # In the config of a run with no record: its labelled target images.
 
 _CURE = "If you have looked and found them right, pass --trust-guesses."
 
