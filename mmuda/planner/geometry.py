@@ -42,7 +42,7 @@ def why_tiles(profile: DataProfile, usual: tuple[int, int]) -> str | None:
     lost = thin_classes(profile, shrinking)
     objects = max(len(profile.domains["source"].object_thickness), 1)
     needs_much = _least_side(profile, _largest_side(profile)) > _MOST_ENLARGED * _side(usual)
-    if not lost or (3 * len(lost) < objects and not needs_much):
+    if shrinking < _LEAST_SHRINKING or not lost or (3 * len(lost) < objects and not needs_much):
         return None
     return _loss(shrinking, lost)
 
@@ -65,8 +65,6 @@ def why_one_scale(profile: DataProfile) -> str | None:
 
 def thin_classes(profile: DataProfile, shrinking: float) -> list[str]:
     """Those that so much shrinking would make too thin to predict."""
-    if shrinking < _LEAST_SHRINKING:
-        return []
     return [name for name, pixels in _thickness(profile).items() if pixels / shrinking < THINNEST]
 
 
@@ -89,7 +87,7 @@ def resized(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) 
     else:
         size = _picked_size(profile, recipe)
         reason = "which is the recipe's number of pixels or twice the target's sides, if fewer"
-        if lost := thin_classes(profile, shrinking := side / _side(size)):
+        if lost := _lost(profile, shrinking := side / _side(size)):
             if (least := _least_side(profile, side)) > _MOST_ENLARGED * _side(recipe.size):
                 return tiled(recipe, None, _loss(shrinking, lost))
             crop, size = crop or size, _in_shape_of([size], least**2, recipe.multiple)
@@ -203,12 +201,16 @@ def _least_side(profile: DataProfile, side: float) -> float:
     )
 
 
+def _lost(profile: DataProfile, shrinking: float) -> list[str]:
+    return thin_classes(profile, shrinking) if round(shrinking, 6) > _LEAST_SHRINKING else []
+
+
 def _loss(shrinking: float, lost: Sequence[str]) -> str:
     return f"Shrinking the images {shrinking:.1f} times would lose the objects of {some(lost)}"
 
 
 def _loss_at(profile: DataProfile, size: Sequence[float]) -> str | None:
-    lost = thin_classes(profile, shrinking := _largest_side(profile) / _side(size))
+    lost = _lost(profile, shrinking := _largest_side(profile) / _side(size))
     return _loss(shrinking, lost) if lost else None
 
 
