@@ -13,9 +13,11 @@ from mmuda.evaluation import selection
 from mmuda.files import StrPath
 from mmuda.io.limits import ValueRange
 from mmuda.models.feature_cache import sharing_features
+from mmuda.models.own.specs import is_spec
 from mmuda.planner.announcement import announce
-from mmuda.planner.data.inputs import ReadingRules
-from mmuda.planner.new_run import FreshRun
+from mmuda.planner.data.inputs import ReadingRules, with_nnunet_sources
+from mmuda.planner.new_domain import NewDomain
+from mmuda.planner.new_run import FreshRun, NewRun
 from mmuda.planner.own_model.options import ModelOptions
 from mmuda.planner.request import Request
 from mmuda.planner.resume import resumed_plan
@@ -73,7 +75,8 @@ def adapt(
 
     Args:
         source: a folder of labelled images, or a list of folders. To classify, each has a
-            sub-folder for each class, or is a list file. With `model`, it may be left out.
+            sub-folder for each class, or is a list file. With `model` or target labels, it may
+            be left out.
         target: a folder of unlabelled images of the domain that you care about, or a list of them.
         out: the work folder.
         source_masks: the masks of each source. With them, the task is segmentation.
@@ -84,6 +87,7 @@ def adapt(
         target_masks: masks of some target images, which train the model.
         target_labels: the same for a classifier, as a list file or a folder for each class.
         from_run: an earlier run, from whose result a short round on the target's labels goes on.
+            It gives the folders and the options that are left out.
         bands: the bands to read, counted from 1.
         value_range: the stored values for black and white, or "auto".
         nodata: the value of pixels with no data.
@@ -97,6 +101,7 @@ def adapt(
         size: the width and height that images are resized to.
         tile: the width and height of tiles at native resolution, in place of resizing.
         model: your own network, as `--model` names it or as an `nn.Module`, which is not changed.
+            Or the work folder of an earlier run, whose chosen model goes on to the new `target`.
         checkpoint: the file of its weights.
         mean: of each band, as your network normalises images of 0 to 1.
         std: likewise.
@@ -129,13 +134,15 @@ def adapt(
     for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
     size, tile = (shape and (shape[1], shape[0]) for shape in (size, tile))
     budget = (train_options.get("iters"), train_options.get("batch_size"))
+    model_run = None if checkpoint or from_run else _run_named(model)
     request = Request(
         out=Path(out),
-        places=places | dict(val=val, val_masks=val_masks),
+        places=with_nnunet_sources(places | dict(val=val, val_masks=val_masks)),
         rules=ReadingRules(tuple(ignore), bands, value_range, nodata, *for_masks),
-        model=ModelOptions(model, checkpoint, mean, std, size),
+        model=ModelOptions(None if model_run else model, checkpoint, mean, std, size),
         choices=Choices(method, backbone, size, tile, *budget),
         from_run=Path(from_run) if from_run else None,
+        model_run=model_run,
         baseline=baseline,
         select=select,
         trust_guesses=trust_guesses,
@@ -153,7 +160,7 @@ def _adapt(request: Request, resume: bool, plan_only: bool, track: str | None) -
             raise UserError(f"{out} already holds a run. {cure}")
         plan = resumed_plan(request)
     else:
-        new = Round(request) if request.from_run else FreshRun(request)
+        new = _new_run(request)
         findings = new.check()
         plan = new.plan(findings)
         shown = announce(plan, findings.profile, out)
@@ -170,3 +177,17 @@ def _adapt(request: Request, resume: bool, plan_only: bool, track: str | None) -
     for snapshot in checkpoints_in(out / BASELINE)[:-1]:
         snapshot.unlink()
     return results
+
+
+def _new_run(request: Request) -> NewRun:
+    if request.from_run:
+        return Round(request)
+    return NewDomain(request) if request.model_run else FreshRun(request)
+
+
+def _run_named(model: StrPath | nn.Module | None) -> Path | None:
+    """The work folder, or the checkpoint in one, that `model` is."""
+    if model is None or is_spec(model):
+        return None
+    path = Path(str(model)).expanduser()
+    return path if checkpoints_in(path) or path in checkpoints_in(path.parent) else None

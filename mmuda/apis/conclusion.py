@@ -1,22 +1,23 @@
 """The scores, verdict and report that `adapt`, `judge` and `distill` end with."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmuda.evaluation.estimate import estimate
 from mmuda.evaluation.explanation import explain
+from mmuda.evaluation.next_steps import next_steps
 from mmuda.evaluation.probe import Probe
 from mmuda.evaluation.report.sections import REPORT, write_report
 from mmuda.evaluation.selection import metrics_of
 from mmuda.evaluation.verdict import judge
 from mmuda.files import write_json
+from mmuda.planner.round_gain import round_gain
 from mmuda.runs.checkpoints import checkpoints_in
 from mmuda.runs.choice import chosen_model
 from mmuda.runs.results import BASELINE, RESULTS, read_results
 from mmuda.runs.trained import Trained
-from mmuda.runs.verdicts import choose, objection
+from mmuda.runs.verdicts import choose
 
 
 def probes_of(run: Path) -> list[Probe]:
@@ -41,6 +42,11 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
         suggests=not ("teacher" in results and results["metrics"]),  # Its teacher is the measure.
     )
     results["chosen"] = choose(results["verdict"])
+    chosen = probes[-1] if results["chosen"]["model"] == "source_only" else adapted
+    if adapted.data.val or "round" not in results["verdict"]:  # Cross-validation is done once.
+        results["verdict"].pop("round", None)
+        if gain := round_gain(adapted, chosen):
+            results["verdict"]["round"] = gain
     write_json(run / RESULTS, results)
     print("Writing the report.", flush=True)
     write_report(probes, run / REPORT, results["verdict"])
@@ -62,24 +68,11 @@ def _rescore(probe: Probe) -> None:
 
 
 def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
-    verdict, name = results["verdict"], shlex.quote(str(run))
+    verdict = results["verdict"]
     lines = [*_score_lines(results), *explain(verdict)]
     lines += [f"  {image}" for image in verdict.get("to_label", ())]
     lines += [chosen_model(run).sentence, f"Report: {run / REPORT}"]
-    teacher = results.get("teacher")
-    if teacher and teacher["shortfall"]:
-        taught_by = shlex.quote(teacher["checkpoint"])
-        return [*lines, f"Next: distill again with more --iters, or use the teacher, {taught_by}."]
-    lines.append(f"Next: mmuda predict {name} IMAGES --out predicted")
-    if teacher:
-        if not objection(results):
-            lines.append(f"To ship it: mmuda export {name} --out model.onnx")
-        return lines
-    if "to_label" in verdict:
-        masks = " --val-masks MASKS" * (results["task"] == "segmentation")
-        lines.append(f"With labels: mmuda judge {name} --val IMAGES{masks}")
-    lines.append(f"To improve it with a few labels: mmuda suggest {name} -n 5 --out to_label")
-    return lines
+    return lines + [f"{step.purpose} {step.command}" for step in next_steps(run, results)]
 
 
 def _score_lines(results: Mapping[str, Any]) -> list[str]:

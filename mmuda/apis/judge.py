@@ -3,22 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mmuda.apis.conclusion import conclude, probes_of
 from mmuda.files import StrPath
-from mmuda.io.tables import write_csv
 from mmuda.models.feature_cache import sharing_features
 from mmuda.planner.stored_run import StoredRun
 from mmuda.runs.choice import require_finished
 from mmuda.runs.places import Paths, places_of, record_places
 from mmuda.runs.results import read_results
-from mmuda.runs.trained import Trained
 from mmuda.runs.work_folder import locked
 from mmuda.utils.devices import on_device
 from mmuda.utils.errors import UserError
-
-_CLASSES = "classes.csv"  # It stands in for a classes file that has gone with the source.
 
 
 def judge(
@@ -60,7 +54,7 @@ def judge(
         trained = probes[0].trained
         stored = StoredRun.of(trained.path, trained.meta)
         if not {"classes", "source_masks"} & places.keys() and _has_lost_classes(stored):
-            places["classes"] = [str(_write_classes(trained, folder.resolve() / _CLASSES))]
+            places["classes"] = [str(stored.classes_file(folder))]
         stored = stored.at(places)
         roles = ["val", "source"] if {"source", "source_masks"} & places.keys() else ["val"]
         stored.check(roles, stored.record.labelled, trust_guesses).refuse_problems()
@@ -75,14 +69,3 @@ def judge(
 def _has_lost_classes(run: StoredRun) -> bool:
     files = [dataset.get("classes_from") for dataset in run.datasets("source")[:1]]
     return any(file and not Path(file).exists() for file in files)
-
-
-def _write_classes(trained: Trained, file: Path) -> Path:
-    """With the values or colours that they had in the source's masks."""
-    values = trained.meta.get("mask_values")
-    header, rows = ["name"], [[name] for name in trained.classes]
-    if values and list(values) != [0, 255]:  # Masks of 0 and 255 are known by themselves.
-        header += ["value"] if np.ndim(values) == 1 else ["r", "g", "b"]
-        rows = [[*row, *np.ravel(value).tolist()] for row, value in zip(rows, values, strict=True)]
-    write_csv(file, header, rows)
-    return file

@@ -12,29 +12,26 @@ import torch
 
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.pieces import Piece, named_files
-from mmuda.datasets.scenes import picture_of, read_sample
+from mmuda.datasets.scenes import picture_of
 from mmuda.engine.config import require_count
 from mmuda.evaluation.probe import Probe
-from mmuda.evaluation.suggestions import Looks, choose, thumbnail
+from mmuda.evaluation.suggestions import most_useful
 from mmuda.files import StrPath
 from mmuda.io.guess_formats import BY_STEM, IMAGES, WRITERS, Guesses
 from mmuda.io.images import write_png
 from mmuda.io.rasters import open_raster
 from mmuda.io.tables import write_csv
-from mmuda.losses import entropy
 from mmuda.models.feature_cache import sharing_features
-from mmuda.models.inference import predict_logits
+from mmuda.planner.first_images import first_images
 from mmuda.runs.choice import Chosen, chosen_model
 from mmuda.runs.guesses import GuessRecord
-from mmuda.runs.places import OWN_FOLDERS, Paths, places_of
-from mmuda.runs.run_data import spread
+from mmuda.runs.places import OWN_FOLDERS, Paths, Places, places_of
 from mmuda.runs.trained import Trained
 from mmuda.runs.work_folder import make_folder
 from mmuda.utils.devices import on_device
 from mmuda.utils.errors import UserError, some
 from mmuda.utils.progress import tracked
 
-_CANDIDATES = {"segmentation": 500, "classification": 2000}
 # A classifier trains on the saved image itself, so it needs a format that keeps any values.
 _SAVED_AS = {"segmentation": ".png", "classification": ".tif"}
 _SHOWN_BY_TOOLS = (".jpg", ".jpeg", ".png", ".bmp")
@@ -42,29 +39,35 @@ _SHOWN_BY_TOOLS = (".jpg", ".jpeg", ".png", ".bmp")
 
 @dataclass(frozen=True)
 class Suggestions:
-    """The images, most useful first, and the folder or file with the `chosen` model's guesses."""
+    """The images, most useful first, and the folder or file with the `chosen` model's guesses.
+
+    With no run there is no model, so all but `images` are None.
+    """
 
     images: list[Path]
-    labels: Path
-    task: str
-    chosen: Chosen
+    labels: Path | None = None
+    task: str | None = None
+    chosen: Chosen | None = None
 
 
 def suggest(
-    run: StrPath,
-    n: int,
-    out: StrPath,
+    run: StrPath | None = None,
+    n: int = 5,
+    out: StrPath | None = None,
     *,
     format: str = "masks",
+    pretrained: StrPath | None = None,
     device: str | None = None,
     **moved: Paths,
 ) -> Suggestions:
     """Copy the `n` target images that are most worth labelling, with the model's guesses.
 
     Args:
-        run: a finished work folder of `adapt`, for its chosen model, or a checkpoint.
+        run: a finished work folder of `adapt`, for its chosen model, or a checkpoint. Without
+            it, the images are varied ones of `target`, and have no guesses.
         out: a new or empty folder.
         format: of a segmentor's guesses: masks, labelme, coco, yolo, cvat or label-studio.
+        pretrained: with no run, the weights of the DINOv2-small that compares the images.
         **moved: `target`, `target_masks` and so on, if they have moved since the run.
 
     Returns:
@@ -75,35 +78,40 @@ def suggest(
 
     Examples:
         >>> mmuda.suggest("run", 5, "round1", format="labelme").labels
+        >>> mmuda.suggest(target="photos", n=5, out="first").images
     """
+    if out is None:
+        raise UserError("Give `out`, a new folder for the images.")
     require_count("-n", n)
     folder = Path(out)
     if format not in WRITERS:
         raise UserError(f"--format is {some(WRITERS, 9)}, not {format!r}.")
     if folder.is_dir() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty, and may hold your labels. Give another --out.")
-    chosen = chosen_model(Path(run))
+    places = places_of(**moved)
     with on_device(device), sharing_features(keep=True):
-        trained = Trained(chosen.checkpoint, cached=True)
-        trained.relocate(places_of(**moved))
-        if trained.task == "classification" and format != "masks":
-            raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
-        files, probe = _names_of_files(trained), Probe(trained)
-        indices = _most_useful(probe, n)
-        infos = {index: probe.data.target.get_data_info(index) for index in indices}
-        pieces = {index: _piece_of(info) for index, info in infos.items()}
-        copied = {index for index in indices if _is_copied(pieces[index], format)}
-        names = {}
-        for index, piece in pieces.items():
-            name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
-            names[index] = name if index in copied else name.with_suffix(_SAVED_AS[trained.task])
-        _refuse_shared_names(names, pieces, trained.task == "segmentation" and format in BY_STEM)
-        make_folder(folder / IMAGES, "--out")
-        guesses, record = {}, GuessRecord(folder, suggested=True)
-        for index in tracked(indices, "Writing the guesses"):
-            name = names[index]
-            _save_image(folder / IMAGES / name, infos[index], index in copied)
-            guesses[name] = _guess(probe, index)
+        if run is not None and pretrained is None:
+            return _with_guesses(chosen_model(Path(run)), places, n, folder, format)
+        if run is not None or places.keys() != {"target"}:
+            raise UserError("Give either a RUN or, to start with no model, --target alone.")
+        infos = first_images(places["target"], n, pretrained)
+    names = _save_images(infos, [*map(Path, places["target"])], folder, format, "segmentation")
+    GuessRecord(folder, suggested=True)  # It keeps the copies from counting as target images.
+    return Suggestions([folder / IMAGES / name for name in names.values()])
+
+
+def _with_guesses(
+    chosen: Chosen, places: Places, count: int, folder: Path, format: str
+) -> Suggestions:
+    trained = Trained(chosen.checkpoint, cached=True)
+    trained.relocate(places)
+    if trained.task == "classification" and format != "masks":
+        raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
+    targets, probe = _targets_of(trained), Probe(trained)
+    infos = {index: probe.data.target.get_data_info(index) for index in most_useful(probe, count)}
+    names = _save_images(infos, targets, folder, format, trained.task)
+    record = GuessRecord(folder, suggested=True)
+    guesses = {names[index]: _guess(probe, index) for index in tracked(names, "Guessing")}
     if trained.task == "segmentation":
         for name, mask in guesses.items():
             record.add_mask(name, mask)
@@ -117,44 +125,30 @@ def suggest(
     return Suggestions([folder / IMAGES / name for name in guesses], labels, trained.task, chosen)
 
 
-def _names_of_files(trained: Trained) -> dict[Path, Path]:
-    """Each target file's relative path."""
+def _targets_of(trained: Trained) -> list[Path]:
     datasets = list(dataset_configs(trained.stored("train_dataloader").get("target")))
     if not datasets or any(d.type not in OWN_FOLDERS for d in datasets):
         raise UserError(f"{trained.path} is a run on a benchmark. Give a run of `adapt`.")
-    places = [Path(d.data_root, d.get("images") or d.domain) for d in datasets]
-    folders = [place.parent if place.is_file() else place for place in places]
-    return {file: name for name, file in named_files(folders).items()}
+    return [Path(d.data_root, d.get("images") or d.domain) for d in datasets]
 
 
-def _most_useful(probe: Probe, count: int) -> list[int]:
-    data = probe.data
-    candidates = spread(len(data.target), max(_CANDIDATES[probe.trained.task], count))
-    labelled, scored = (_infos(own or ()) for own in (data.labelled_target, data.val_regions))
-    looks = Looks.of(probe.trained, [*_infos(data.target, candidates), *labelled])
-    rows = choose(
-        looks,
-        count,
-        labelled=range(len(candidates), len(looks.features)),
-        barred=[thumbnail(read_sample(info)[0]) for info in scored],
-        doubt=(lambda row: _doubt(probe, candidates[row])) if labelled else None,
-    )
-    if not rows:
-        raise UserError("Every target image is labelled, scored or blank, or is like one that is.")
-    return [candidates[row] for row in rows]
-
-
-def _infos(dataset: Any, indices: Sequence[int] | None = None) -> list[dict[str, Any]]:
-    return [dataset.get_data_info(index) for index in indices or range(len(dataset))]
-
-
-@torch.no_grad()
-def _doubt(probe: Probe, index: int) -> float:
-    """The mean entropy of an image's prediction."""
-    model, (batch,) = probe.trained.model, probe.batches(probe.data.target, [index])
-    inputs = model.data_preprocessor(batch, False)["inputs"].flatten(0, -4)
-    strips = predict_logits(model, inputs, coarse=True).strips()
-    return float(torch.cat([entropy(strip) for strip in strips], 1).mean())
+def _save_images(
+    infos: Mapping[int, Any], targets: Sequence[Path], folder: Path, format: str, task: str
+) -> dict[int, Path]:
+    """Each is saved under its path in its target folder. Returns these paths."""
+    folders = [place.parent if place.is_file() else place for place in targets]
+    files = {file: name for name, file in named_files(folders).items()}
+    pieces = {index: _piece_of(info) for index, info in infos.items()}
+    copied = {index for index, piece in pieces.items() if _is_copied(piece, format)}
+    names = {}
+    for index, piece in pieces.items():
+        name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
+        names[index] = name if index in copied else name.with_suffix(_SAVED_AS[task])
+    _refuse_shared_names(names, pieces, task == "segmentation" and format in BY_STEM)
+    make_folder(folder / IMAGES, "--out")
+    for index, name in names.items():
+        _save_image(folder / IMAGES / name, infos[index], index in copied)
+    return names
 
 
 @torch.no_grad()

@@ -32,16 +32,22 @@ def check(**options: Any) -> None:
     print("No problem was found.")
 
 
-def suggest(source_run: str, **options: Any) -> None:
+def suggest(source_run: str | None, **options: Any) -> None:
     found = mmuda.suggest(source_run, **options)
-    print(found.chosen.sentence)
+    if found.chosen:
+        print(found.chosen.sentence)
     print(*found.images, sep="\n")
     if len(found.images) < options["n"]:
         print("The other target images are labelled, scored or blank, or are near-duplicates.")
-    option = "--target-masks" if found.task == "segmentation" else "--target-labels"
-    more = shlex.join(["--from", source_run, option, str(found.labels)])
-    print(f"The model's guesses are in {found.labels}. Correct them, and then repeat your command")
-    print(f"`mmuda adapt` with another --out and with: {more}")
+    if source_run:
+        option = "--target-masks" if found.task == "segmentation" else "--target-labels"
+        print(f"The model's guesses are in {found.labels}. Correct them, and then run:")
+        flags = ["--from", source_run, option, str(found.labels), "--out", "RUN2"]
+    else:
+        print("Label them, and then run this, or to classify, the same with --target-labels:")
+        flags = [word for target in options["target"] for word in ("--target", target)]
+        flags += ["--target-masks", "MASKS", "--classes", "CLASSES", "--out", "RUN"]
+    print(f"  mmuda adapt {shlex.join(flags)}")
 
 
 def judge(source_run: str, **options: Any) -> None:

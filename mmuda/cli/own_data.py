@@ -25,11 +25,11 @@ def add_check(parser: ArgumentParser) -> None:
 
 def add_adapt(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_folders(parser, note="With --resume, give only those that have moved.")
+    _add_folders(parser, note="With --resume or --from, give only those that have moved.")
     _add_target_labels(parser)
     _add_reading(parser)
     add("--out", required=True, metavar="RUN", help="the work folder")
-    add("--from", dest="from_run", metavar="RUN", help="go on from its result, with target labels")
+    add("--from", dest="from_run", metavar="RUN", help="go on from it, with new target labels")
     add("--plan-only", action="store_true", help="write and explain plan.json, and train nothing")
     add("--method", default="default", metavar="M", help="default, source_only, bcdm, alda, ...")
     add(
@@ -54,7 +54,7 @@ def add_adapt(parser: ArgumentParser) -> None:
 
 def add_suggest(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source_run", metavar="RUN", help=_RUN)
+    add("source_run", nargs="?", metavar="RUN", help=f"{_RUN}; with none yet, give --target")
     add("-n", type=int, default=5, metavar="N", help="how many images; default: 5")
     add("--out", required=True, metavar="DIR", help="a new folder, for the images and the guesses")
     add(
@@ -63,6 +63,7 @@ def add_suggest(parser: ArgumentParser) -> None:
         default="masks",
         help="the labelling tool to write the predicted masks for; default: plain masks",
     )
+    add("--pretrained", metavar="NAME|FILE", help="with no RUN, the weights of DINOv2-small")
     _add_folders(parser, note="Give those that have moved since the run.")
     _add_target_labels(parser)
     options.add_device(parser)
@@ -169,7 +170,7 @@ def _add_own_model(parser: ArgumentParser) -> None:
         "--model",
         metavar="SPEC",
         help="an mmseg config, smp:Unet:resnet18, torchvision:NAME, timm:NAME, hf:DIR, or "
-        "package.module:function for a function that returns it",
+        "package.module:function for a function that returns it; for adapt, also an earlier RUN",
     )
     add("--checkpoint", metavar="FILE", help="its weights, saved by torch.save or as safetensors")
     for flag in ("--mean", "--std"):

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mmuda.evaluation.verdict import LEAST_LABELLED
 from mmuda.runs.verdicts import baseline_name
 from mmuda.utils.errors import some
+
+_LEAST_CHANGE = 0.5  # points
 
 
 def explain(verdict: Mapping[str, Any]) -> list[str]:
@@ -17,6 +20,8 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
             "They are not among those that score it."
         )
     lines += [*verdict["warnings"], *_estimate(verdict)]
+    if "round" in verdict:
+        lines.append(_did_labels_help(verdict["round"]))
     if "to_label" in verdict:
         lines.append(
             "Only labelled target images and a baseline can show whether adaptation helped. "
@@ -24,6 +29,32 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
             "them to `mmuda judge` as --val."
         )
     return lines
+
+
+def _did_labels_help(gain: Mapping[str, Any]) -> str:
+    if "after" not in gain:
+        return "It takes two newly labelled images, or --val, to tell whether the labels helped."
+    change = gain["after"] - gain["before"]
+    low, high = gain.get("interval", (change, change))
+    is_clear = min(abs(low), abs(high), abs(change)) >= _LEAST_CHANGE and low * high > 0
+    answer = ("helped" if change > 0 else "did harm") if is_clear else "made no clear difference"
+    scores = (
+        f"{gain['metric'].replace('_', ' ')} was {gain['before']:.1f} before the round, and is "
+        f"{gain['after']:.1f} after it"
+    )
+    if "interval" in gain and gain["images"] >= LEAST_LABELLED:
+        return (
+            f"The new labels {answer}: on the {gain['images']} validation images, {scores} (95% "
+            f"interval of the change {low:+.1f} to {high:+.1f})."
+        )
+    if "interval" in gain:
+        return (
+            f"On the validation images, {scores}. They are too few to tell whether that is chance."
+        )
+    return (
+        f"The new labels probably {answer}: by cross-validation over their {gain['images']} "
+        f"images, {scores}. Each fold had half of them, and half of the iterations."
+    )
 
 
 def _comparison(verdict: Mapping[str, Any]) -> Iterator[str]:

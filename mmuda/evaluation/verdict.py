@@ -5,23 +5,23 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy
-from sklearn.cluster import KMeans
 
+from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.scenes import full_name
 from mmuda.evaluation.bootstrap import paired_gain
 from mmuda.evaluation.probe import Probe, Samples
 from mmuda.evaluation.reverse import can_reverse, reverse_score
+from mmuda.evaluation.suggestions import most_useful
 from mmuda.evaluation.usefulness import failure, source_score
 from mmuda.io.names import foreground
+from mmuda.runs.places import OWN_FOLDERS
 from mmuda.runs.results import read_results, results_of
+from mmuda.runs.verdicts import choose
 from mmuda.utils.errors import UserError
 
 _TO_LABEL = 20
-# Every second one of 47 evenly spread images is among the 24 that a probe has seen already.
-_CANDIDATES = {"segmentation": 47, "classification": 1000}
-_LEAST_LABELLED = 5  # with fewer images or volumes, a bootstrap interval means nothing
+LEAST_LABELLED = 5  # with fewer images or volumes, a bootstrap interval means nothing
 _LEAST_STABILITY = 0.7
 _SOURCE_DROP = 2  # points
 _FEWER_CLASSES = {"the baseline's": 0.7, "those on the source": 0.4}
@@ -52,11 +52,13 @@ def judge(
         verdict["baseline"] = "untouched" if baseline else None
     if count := read_results(adapted.trained.path.parent).get("labelled_target_images"):
         verdict["labelled_target_images"] = count
+    if gain := stored.get("verdict", {}).get("round"):
+        verdict["round"] = gain
     if val:
         verdict |= _what_the_labels_lack(adapted)
     if estimate:
         verdict["estimate"] = {**estimate, "score": on_source and estimate["stability"] * on_source}
-    is_labelled = bool(val) and adapted.tallies(val).subject_count >= _LEAST_LABELLED
+    is_labelled = bool(val) and adapted.tallies(val).subject_count >= LEAST_LABELLED
     if estimate and not is_labelled and estimate["stability"] < _LEAST_STABILITY:
         warnings.append(_unsteadiness(adapted, estimate["stability"]))
     if shortfall := stored.get("teacher", {}).get("shortfall"):
@@ -71,7 +73,8 @@ def judge(
     if baseline and is_labelled:
         verdict["status"] = _change(verdict["gain"]["interval"], verdict.get("only_class"))
     elif suggests:
-        verdict["to_label"] = varied_images(adapted)
+        is_baseline_chosen = choose(verdict)["model"] == "source_only"
+        verdict |= _to_label(baseline if baseline and is_baseline_chosen else adapted)
     if reason := failure(adapted, on_source):
         if verdict["status"] != "worse":
             verdict["status"] = "unusable" if is_labelled else "warning"
@@ -112,26 +115,14 @@ def _unsteadiness(probe: Probe, stability: float) -> str:
     )
 
 
-def varied_images(probe: Probe) -> list[str]:
-    """A target image from the middle of each cluster of the model's features."""
-    target, count = probe.data.target, _CANDIDATES[probe.trained.task]
-    names = [full_name(target.get_data_info(index)) for index in probe.chosen(target, count)]
-    trained = _trained_on(probe)
-    rows = [row for row, name in enumerate(names) if name not in trained]
-    if len(rows) > _TO_LABEL:
-        features = probe.samples(target, count).features
-        means = features.reshape(len(names), -1, features.shape[1]).mean(1)[rows]
-        distances = KMeans(_TO_LABEL, random_state=0).fit_transform(means)
-        rows = [rows[number] for number in linear_sum_assignment(distances)[0]]
-    return [names[row] for row in rows]
-
-
-def _trained_on(probe: Probe) -> set[str]:
-    """The labelled target images, which may not score the run. Their labels may be gone."""
+def _to_label(probe: Probe) -> dict[str, list[str]]:
+    """The images that `suggest` gives. Earlier labels that cannot be read leave them unknown."""
+    targets = dataset_configs(probe.trained.stored("train_dataloader").get("target"))
     with suppress(UserError):
-        if labelled := probe.data.labelled_target:
-            return {full_name(labelled.get_data_info(index)) for index in range(len(labelled))}
-    return set()
+        if all(dataset["type"] in OWN_FOLDERS for dataset in targets):
+            infos = map(probe.data.target.get_data_info, most_useful(probe, _TO_LABEL))
+            return {"to_label": [*map(full_name, infos)]}
+    return {}
 
 
 def _gain(adapted: Probe, baseline: Probe, data: str) -> dict[str, Any]:

@@ -40,6 +40,12 @@ class EarlierRun:
     def holds(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.folder)
 
+    def refuse_holding(self, out: Path) -> None:
+        if self.holds(out):
+            raise UserError(
+                f"{self._option} leaves {self.folder} as it is. Give an --out outside it."
+            )
+
     def label_places(self, given: Sequence[Path], target: Sequence[Path]) -> list[Path]:
         """Where the earlier rounds' labels are still to be found, and then the `given` places."""
         found = (self.now_at(place, target) for place in label_places(self.run.settings))

@@ -37,7 +37,7 @@ class Views:
 class Stream:
     """The folders of the source, the target or `val`, as data sets with no pipeline."""
 
-    datasets: Sequence[Mapping[str, Any]]
+    datasets: Sequence[dict[str, Any]]
     sampler: str = "ShuffleSampler"
     hold_out: int = 0
 

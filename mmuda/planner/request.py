@@ -18,7 +18,10 @@ from mmuda.runs.places import Paths
 
 @dataclass(frozen=True)
 class Request:
-    """`places` has the folders and files by their options, and `training` those of `train`."""
+    """`places` has the folders and files by their options, and `training` those of `train`.
+
+    `model_run` is `--model`, if that names a run and not the user's own network.
+    """
 
     out: Path
     places: Mapping[str, Paths]
@@ -26,6 +29,7 @@ class Request:
     model: ModelOptions
     choices: Choices
     from_run: Path | None
+    model_run: Path | None
     baseline: bool
     select: str
     trust_guesses: bool

@@ -28,8 +28,7 @@ class Round(NewRun):
     def __init__(self, request: Request) -> None:
         assert request.from_run
         self._earlier = earlier = EarlierRun(request.from_run)
-        if earlier.holds(request.out):
-            raise UserError(f"--from leaves {request.from_run} as it is. Give an --out outside it.")
+        earlier.refuse_holding(request.out)
         require_same_choices(earlier.run, request.choices)
         request.model.admit()
         given = places_of(**request.places)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from mmuda.planner.data.inputs import Inputs
 from mmuda.planner.data.profile import DataProfile
 from mmuda.planner.geometry import Geometry
 from mmuda.planner.own_model.mmseg_start import StartingModel
-from mmuda.planner.plan import Baseline, Plan, Stream, Views, last_stage
+from mmuda.planner.plan import Baseline, Plan, Stream, Views, last_stage, training_parts
 from mmuda.planner.recipes import (
     FINE_TUNING,
     RECIPES,
@@ -74,11 +75,14 @@ class Choices:
 
 def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices: Choices) -> Plan:
     reasons: dict[str, str] = {}
+    if has_only_labels := not (inputs.source or choices.start):
+        domains = {"source": profile.domains["labelled_target"], **profile.domains}
+        profile = replace(profile, domains=domains)
     backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
     recipe, start = RECIPES[profile.task][backbone], choices.start
     if keeps_untouched := bool(start and is_fine_tuned(start, inputs)):
         recipe = FINE_TUNING[profile.task]
-    if not inputs.source:
+    if start and not inputs.source:
         recipe = _without_source(recipe, profile.task, choices.method)
     settings = recipe.settings()
     if start:
@@ -91,13 +95,17 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     use_bands(model, profile.channels, start)
     needs, reasons["method"] = _use_method(settings, profile.task, recipe, choices)
 
+    if scale := geometry.why_one_scale(profile):
+        reasons["scale"] = scale
     views, testing, reasons["size"] = _pick_geometry(profile, recipe, choices, why_tiles)
     views = replace(views, pad="equal_crops" in needs and views.size is None)
     spec = _input_spec(profile, model["data_preprocessor"], testing)
     reasons["values"] = _why_scaled(profile)
     streams, samples = _streams(profile, inputs, recipe, views)
     reasons["schedule"] = _fit_schedule(settings["train_cfg"], samples, choices)
-    if labelled := profile.domains.get("labelled_target"):
+    if has_only_labels:
+        reasons["labels"] = _use_labels_as_source(settings["train_cfg"], profile)
+    elif labelled := profile.domains.get("labelled_target"):
         reasons["labels"] = use_labels(settings["train_cfg"], profile.task, len(labelled.sizes))
     if hardware.device == "cuda":
         reasons["precision"] = _use_gpu(settings["train_cfg"], recipe.is_large, hardware)
@@ -118,6 +126,29 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         baseline=Baseline(is_untouched=keeps_untouched),
         **settings,
     )
+    return plan.source_only() if choices.method == "source_only" else plan
+
+
+def plan_last_stage(plan: Plan, has_source: bool, choices: Choices) -> Plan:
+    """A trained network's plan, with only the last stage of its recipe, at the run's batch size."""
+    recipe = RECIPES[plan.task].get(plan.backbone) if plan.method != "distilled" else None
+    settings = training_parts(vars(plan))
+    if not recipe:
+        recipe = FINE_TUNING[plan.task]
+        settings["optim_wrapper"] = recipe.settings()["optim_wrapper"]
+    if not has_source:
+        recipe = _without_source(recipe, plan.task, choices.method)
+    stages = stage_configs(recipe.settings()["train_cfg"])
+    for stage in stages.values():
+        stage["batch_size"] = last_stage(plan.train_cfg)["batch_size"]
+    stages["stage1"]["iters"] = 0
+    settings["train_cfg"] |= stages
+    _, method = _use_method(settings, plan.task, recipe, choices)
+    if settings["model"] != plan.model:
+        raise UserError(f"--method {choices.method} needs another network. Choose another method.")
+    schedule = _fit_schedule(settings["train_cfg"], 2**31, choices)
+    reasons = {**plan.reasons, "method": method, "schedule": schedule}
+    plan = replace(plan, method=choices.method, taught=None, reasons=reasons, **settings)
     return plan.source_only() if choices.method == "source_only" else plan
 
 
@@ -307,7 +338,7 @@ def _fit_schedule(train_cfg: dict[str, Any], samples: int, choices: Choices) -> 
     return f"It has {lengths} iterations of {last_stage(train_cfg)['batch_size']} images a domain."
 
 
-def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
+def use_labels(train_cfg: Mapping[str, Any], task: str, images: int) -> str:
     """Let labelled target images join the last stage, and drop what would hold them back."""
     *earlier, last = stage_configs(train_cfg).values()
     for stage in earlier:  # The baseline shares these, and may prepare the target in another way.
@@ -322,6 +353,15 @@ def use_labels(train_cfg: dict[str, Any], task: str, images: int) -> str:
         last.update(labelled_weight=_LABELLED_WEIGHT, lr_mult=train_cfg["stage1"].get("lr_mult", 1))
     count = f"{images} labelled target image{'s' * (images > 1)}"
     return f"Each iteration of the last stage also learns from {count}."
+
+
+def _use_labels_as_source(train_cfg: Mapping[str, Any], profile: DataProfile) -> str:
+    last_stage(train_cfg)["guard"] = None  # It looks for harm that a shift of domain has done.
+    labelled = profile.domains["labelled_target"]
+    reason = f"With no source, every stage learns from the labelled {len(labelled.sizes)} images."
+    if absent := [name for name in profile.classes if not (labelled.shares or {}).get(name)]:
+        reason += f" Warning: no label has {some(absent)}, so the model cannot learn that."
+    return reason
 
 
 def _use_gpu(train_cfg: dict[str, Any], is_large: bool, hardware: Hardware) -> str:

@@ -9,11 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.pieces import ENDINGS
 from mmuda.files import list_images
 from mmuda.io.fingerprints import Fingerprint
 from mmuda.io.mask_sets import classes_of_run
+from mmuda.io.tables import write_csv
 from mmuda.planner.data.checks import check_datasets
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.target_labels import ROLE
@@ -40,6 +43,7 @@ class StoredRun:
     classes: Sequence[str]
     method: str
     input_spec: InputSpec
+    mask_values: Sequence[Any] | None
 
     @classmethod
     def of(cls, checkpoint: Path, meta: Mapping[str, Any] | None = None) -> Self:
@@ -47,8 +51,8 @@ class StoredRun:
         stored = inert(meta["config"], checkpoint, dropped=("custom_imports", "_scope_"))
         settings = with_places(stored, read_places(checkpoint.parent))
         spec = InputSpec.from_dict(meta.get("input_spec") or dict(mean=(), std=()))
-        classes = list(meta["classes"])
-        return cls(checkpoint.parent, settings, meta["task"], classes, meta["method"], spec)
+        about = meta["task"], list(meta["classes"]), meta["method"]
+        return cls(checkpoint.parent, settings, *about, spec, meta.get("mask_values"))
 
     def at(self, places: Places) -> Self:
         return replace(self, settings=with_places(self.settings, places))
@@ -103,6 +107,20 @@ class StoredRun:
         if (file := next(filter(None, files), None)) not in places["source_masks"]:
             places["classes"] = file  # A source's COCO file needs none beside it.
         return places_of(**places)
+
+    def classes_file(self, folder: Path) -> Path | None:
+        """The one that it read, if any. If that is gone, one like it is written in `folder`."""
+        places = self.named_places
+        known = places.get("classes") or places.get("source_masks")
+        if not known or Path(known[0]).exists():
+            return Path(known[0]) if known else None
+        header, rows = ["name"], [[name] for name in self.classes]
+        values = self.mask_values
+        if values and list(values) != [0, 255]:  # Masks of 0 and 255 are known by themselves.
+            header += ["value"] if np.ndim(values) == 1 else ["r", "g", "b"]
+            rows = [[*row, *np.ravel(own).tolist()] for row, own in zip(rows, values, strict=True)]
+        write_csv(file := folder.resolve() / "classes.csv", header, rows)
+        return file
 
     def check(
         self, roles: Iterable[str], trained: Sequence[Sample] = (), trust_guesses: bool = True
