@@ -28,6 +28,7 @@ TRANSFORMS = _child(
     "mmuda.datasets.varying",
     "mmuda.datasets.taught",
     "mmuda.datasets.degradations",
+    "mmuda.runs.migrations",
 )
 DATA_SAMPLERS = _child(mmseg.DATA_SAMPLERS, "mmuda.datasets.samplers")
 METRICS = _child(mmseg.METRICS, "mmuda.evaluation.metric", "mmuda.evaluation.accuracy")

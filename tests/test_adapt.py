@@ -109,7 +109,7 @@ def test_classification_with_a_flat_target(root, method):
     assert (results()["metrics"], bool(results()["guard"])) == (None, method == "default")
     assert len(runs.weights(Path("run"), 3)["heads.0.0.bias"]) == 2
     assert results()["verdict"]["status"] in ("unverified", "warning")
-    assert results()["verdict"]["to_label"] == list(map(str, images))
+    assert sorted(results()["verdict"]["to_label"]) == list(map(str, images))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import mmuda
 from mmuda.apis import conclusion
 from mmuda.cli import main
 from mmuda.evaluation.probe import Probe
-from mmuda.planner import round_gain
+from mmuda.planner.round_gain import Fold
 from mmuda.runs.choice import chosen_model
 from mmuda.runs.results import read_results
 from mmuda.runs.trained import Trained
@@ -65,7 +65,7 @@ def test_cross_validation_scores_only_images_that_trained_neither_model(monkeypa
     data = dict(target=data["target"], classes=data["classes"], iters=2)
     label("old", [0]), label("new", [1, 2, 3]), label("one", [4])
     mmuda.adapt(out="run", model=trained_on_blobs(), target_masks="old", **data)
-    trained, scored, tallies = [], [], Probe.tallies
+    trained, scored, tallies, build = [], [], Probe.tallies, Fold.__init__
 
     def names(part):
         return {Path(part.dataset.get_data_info(i)["img_path"]).stem for i in part.indices}
@@ -74,15 +74,15 @@ def test_cross_validation_scores_only_images_that_trained_neither_model(monkeypa
         scored.append(names(dataset))
         return tallies(probe, dataset, *arguments)
 
-    def reading(fold, indices):
+    def building(fold, *arguments, **options):
+        build(fold, *arguments, **options)
         trained.append(names(fold))
-        return [fold.dataset[fold.indices[index]] for index in indices]
 
     monkeypatch.setattr(Probe, "tallies", scoring)
-    monkeypatch.setattr(round_gain.Fold, "__getitem__", lambda f, i: reading(f, [i])[0])
+    monkeypatch.setattr(Fold, "__init__", building)
     gain = mmuda.adapt(out="run2", from_run="run", target_masks="new")["verdict"]["round"]
     assert scored == [{"1", "3"}, {"1", "3"}, {"2"}, {"2"}]
-    assert (trained[0], trained[-1]) == ({"0", "2"}, {"0", "1", "3"})
+    assert trained == [{"0", "2"}, {"0", "1", "3"}]
     assert (gain["by"], gain["images"]) == ("cross-validation", 3)
     assert "by cross-validation over their 3 images" in capsys.readouterr().out
     assert mmuda.adapt(out="run2", resume=True)["verdict"]["round"] == gain and len(scored) == 4
@@ -100,6 +100,7 @@ def test_a_segmentor_starts_from_suggested_images_alone(capsys):
     Path("target/copy.png").unlink()
     label("labels", [0, 1])
     data = dict(target="target", target_masks="labels", classes="classes.txt")
+    assert not mmuda.check(**data).problems
     results = mmuda.adapt(out="run", iters=50, **data, **SMALL)
     assert (results["labelled_target_images"], results["method"]) == (2, "default")
     assert (mmuda.load("run")("val/0.png") == blobs(20, True)[1]).mean() > 0.94

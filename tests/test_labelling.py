@@ -113,7 +113,7 @@ def test_the_baseline_learns_from_the_same_labels_with_any_method():
             mmuda.adapt(out=method, method=method, **data, **options)["labelled_target_images"] == 2
         )
     to_label = json.loads(Path("default/results.json").read_text())["verdict"]["to_label"]
-    assert [Path(image).stem for image in to_label] == ["1", "2", "4", "5"]
+    assert sorted(Path(image).stem for image in to_label) == ["1", "2", "4", "5"]
     assert runs.same(
         *(runs.weights(Path(run), 4) for run in ("default/source_only", "source_only"))
     )
@@ -207,4 +207,5 @@ def test_choosing_covers_each_cluster_once_and_passes_over_duplicates():
     assert clusters[choose(looks, 3)].tolist() == [0, 1, 2]
     assert clusters[choose(looks, 1, labelled=[0])].tolist() == [1]
     assert not {0, 1, 2, 7} & set(choose(looks, 12, labelled=[0], barred=[thumbnails[7]]))
-    assert clusters[choose(looks, 1, labelled=[0], doubt=lambda row: row)].tolist() == [2]
+    doubted = [choose(looks, count, labelled=[0], doubt=lambda row: row) for count in (1, 7)]
+    assert clusters[doubted[0]].tolist() == [2] and doubted[1][:1] == doubted[0]

@@ -41,29 +41,6 @@ class VaryIntensity(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class RandomZoom(BaseTransform):
-    """Resize to `size` times a random factor, and turn half of the images by quarter turns.
-
-    Args:
-        size: a height and width.
-        octaves: the factor's base-2 logarithm is uniform within this of 0.
-        least: the shorter side gets at least so many pixels.
-    """
-
-    def __init__(self, size: tuple[int, int], octaves: float, least: int) -> None:
-        self.size, self.octaves, self.least = size, octaves, least
-
-    def transform(self, results: dict) -> dict:
-        zoom = max(2 ** random.uniform(-self.octaves, self.octaves), self.least / min(self.size))
-        scale = (round(zoom * self.size[1]), round(zoom * self.size[0]))
-        results = Resize(scale, interpolation="bicubic", backend="pillow")(results)
-        turns = random.choice([0, 0, 0, 1, 2, 3])
-        for key in ("img", *results.get("seg_fields", ())):
-            results[key] = np.ascontiguousarray(np.rot90(results[key], turns))
-        return results | {"img_shape": results["img"].shape[:2]}
-
-
-@TRANSFORMS.register_module()
 class ZoomedCrop(BaseTransform):
     """A crop of the image as if it were resized to `size` times a random factor.
 

@@ -48,9 +48,7 @@ def _did_labels_help(gain: Mapping[str, Any]) -> str:
             f"interval of the change {low:+.1f} to {high:+.1f})."
         )
     if "interval" in gain:
-        return (
-            f"On the validation images, {scores}. They are too few to tell whether that is chance."
-        )
+        return f"On the validation images, {scores}. They are too few to rule out chance."
     return (
         f"The new labels probably {answer}: by cross-validation over their {gain['images']} "
         f"images, {scores}. Each fold had half of them, and half of the iterations."

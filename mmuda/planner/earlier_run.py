@@ -42,9 +42,7 @@ class EarlierRun:
 
     def refuse_holding(self, out: Path) -> None:
         if self.holds(out):
-            raise UserError(
-                f"{self._option} leaves {self.folder} as it is. Give an --out outside it."
-            )
+            raise UserError(f"{self._option} only reads {self.folder}. Give an --out outside it.")
 
     def label_places(self, given: Sequence[Path], target: Sequence[Path]) -> list[Path]:
         """Where the earlier rounds' labels are still to be found, and then the `given` places."""

@@ -28,6 +28,6 @@ def first_images(target: Sequence[str], count: int, pretrained: StrPath | None) 
         backbone = MODELS.build(model["backbone"])
     weights = str(pretrained or model["pretrained"])
     start_backbone(backbone, None if weights.lower() == "none" else weights)
-    spec = InputSpec(*(tuple(model["data_preprocessor"][name]) for name in ("mean", "std")))
-    indices = most_varied(images, backbone.to(get_device()).eval(), spec, count)
+    mean, std = (tuple(model["data_preprocessor"][name]) for name in ("mean", "std"))
+    indices = most_varied(images, backbone.to(get_device()).eval(), InputSpec(mean, std), count)
     return {index: images.get_data_info(index) for index in indices}

@@ -4,11 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
 
-from mmuda.datasets.class_base import MAX_IMAGE_CLASSES
 from mmuda.evaluation.selection import SNAPSHOTS
 from mmuda.files import replacing
-from mmuda.io.classes_file import read_classes
-from mmuda.io.mask_sets import class_list
 from mmuda.planner.config import build_config
 from mmuda.planner.data.checks import check_inputs
 from mmuda.planner.data.findings import Findings
@@ -22,7 +19,6 @@ from mmuda.planner.rules import Hardware, is_fine_tuned, make_plan
 from mmuda.planner.stored_run import TRAINING_ROLES
 from mmuda.planner.untouched import UNTOUCHED
 from mmuda.runs.checkpoints import save_plain
-from mmuda.runs.places import places_of
 from mmuda.runs.record import EARLIER, Record, write_record
 from mmuda.utils.errors import UserError
 
@@ -87,9 +83,7 @@ class FreshRun(NewRun):
     """
 
     def __init__(self, request: Request) -> None:
-        inputs, self._start = _inputs_of_labels(request), None
-        if not inputs:
-            inputs, self._start = request.model.with_inputs(request.rules, **request.places)
+        inputs, self._start = request.model.with_inputs(request.rules, **request.places)
         super().__init__(request, inputs)
         self._weights: dict[str, Weights] = {}  # by the file that the plan names
 
@@ -121,19 +115,3 @@ class FreshRun(NewRun):
         for file, tensors in self._weights.items():
             with replacing(Path(file)) as scratch:
                 save_plain(scratch, tensors)
-
-
-def _inputs_of_labels(request: Request) -> Inputs | None:
-    """Those of a run that has target labels, and neither a source nor a network."""
-    given = places_of(**request.places)
-    has_labels = "target_masks" in given or "target_labels" in given
-    if "source" in given or request.model.model is not None or not has_labels:
-        return None
-    if "classes" not in given:
-        raise UserError("With no --source, give --classes, a file with one class a line.")
-    file = Path(given["classes"][0])
-    if "target_masks" in given:
-        task, listed = "segmentation", class_list(file, file, request.rules.ignore, True)
-    else:
-        task, listed = "classification", read_classes(file, MAX_IMAGE_CLASSES)
-    return Inputs.of(request.rules, task, listed.names, **given)

@@ -57,7 +57,10 @@ def _new_subjects(run: StoredRun, earlier: Probe) -> list[list[int]]:
     for index, (image, subject) in enumerate(zip(images, subjects, strict=True)):
         groups[subject_of.setdefault(image, subject)].append(index)
     record = StoredRun.of(earlier.trained.path, earlier.trained.meta).record
-    trained = {None, *(sample.image.digest for sample in record.labelled)}
+    trained = {
+        None,
+        *(sample.image.digest for sample in record.labelled if not sample.image.is_blank),
+    }
     return [own for own in groups.values() if trained.isdisjoint(images[index] for index in own)]
 
 
@@ -66,7 +69,7 @@ def _cross_validated(plan: Plan, earlier: Probe, subjects: list[list[int]]) -> d
     gain = {"by": "cross-validation", "metric": earlier.headline, "images": len(subjects)}
     if len(subjects) < _FOLDS:
         return gain
-    dataset, before, after = earlier.data.labelled_target, [], []
+    dataset, before, after = earlier.data.labelled_target, list[float](), list[float]()
     for fold in range(_FOLDS):
         print(f"Cross-validating the new labels: fold {fold + 1} of {_FOLDS}.", flush=True)
         scored = [index for own in subjects[fold::_FOLDS] for index in own]

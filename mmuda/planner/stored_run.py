@@ -12,9 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from mmuda.datasets.configs import dataset_configs
-from mmuda.datasets.pieces import ENDINGS
-from mmuda.files import list_images
 from mmuda.io.fingerprints import Fingerprint
+from mmuda.io.listing import images_in
 from mmuda.io.mask_sets import classes_of_run
 from mmuda.io.tables import write_csv
 from mmuda.planner.data.checks import check_datasets
@@ -158,7 +157,7 @@ class StoredRun:
         gone = {s.path for s in samples if s.role in (ROLE, EARLIER) and not Path(s.path).exists()}
         endings = defaultdict(list)
         for folder in self.places("target") if gone else ():
-            for file in list_images(folder, ENDINGS):
+            for file in images_in(folder):
                 endings[file.name].append((file, folder))
         moved = {
             path: str(folder / file)

@@ -1,16 +1,45 @@
 """Reading what versions 0.1 and 0.2 stored. No new run writes any of it."""
 
 import copy
+import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from mmcv.transforms import BaseTransform
+
 from mmuda.datasets.configs import dataset_configs
+from mmuda.datasets.geometry import Resize
 from mmuda.files import ALL_IMAGE_ENDINGS, list_images
+from mmuda.registry import TRANSFORMS
 from mmuda.runs.results import read_results
 
 _STATE = ("round", "untouched", "zoom_search")  # keys of a config that the plan now has
 _TTA_ZOOMS = (0.75, 1, 1.25)
+
+
+@TRANSFORMS.register_module()
+class RandomZoom(BaseTransform):
+    """Resize to `size` times a random factor, and turn half of the images by quarter turns.
+
+    Args:
+        size: a height and width.
+        octaves: the factor's base-2 logarithm is uniform within this of 0.
+        least: the shorter side gets at least so many pixels.
+    """
+
+    def __init__(self, size: tuple[int, int], octaves: float, least: int) -> None:
+        self.size, self.octaves, self.least = size, octaves, least
+
+    def transform(self, results: dict) -> dict:
+        zoom = max(2 ** random.uniform(-self.octaves, self.octaves), self.least / min(self.size))
+        scale = (round(zoom * self.size[1]), round(zoom * self.size[0]))
+        results = Resize(scale, interpolation="bicubic", backend="pillow")(results)
+        turns = random.choice([0, 0, 0, 1, 2, 3])
+        for key in ("img", *results.get("seg_fields", ())):
+            results[key] = np.ascontiguousarray(np.rot90(results[key], turns))
+        return results | {"img_shape": results["img"].shape[:2]}
 
 
 def plan_of(folder: Path, config: Mapping[str, Any], method: str) -> dict[str, Any]:

@@ -74,6 +74,9 @@ class ModelOptions:
         """The model is read now if the data alone does not give the task and the classes' order."""
         places = with_nnunet_sources(places)
         self._require_values_from_1(places)
+        has_labels = places.get("target_masks") or places.get("target_labels")
+        if self.model is None and has_labels and not places.get("source"):
+            return _with_labels_alone(rules, places), None
         if self.model is None or places.get("source_masks"):
             return Inputs.of(rules, None, (), **places), None
         if not (files := as_paths(places.get("classes"))):
@@ -123,3 +126,14 @@ class ModelOptions:
             return "reduce_zero_label" if reduces_zero_label(Path(str(self.model))) else None
         processor = hugging_face_processor(str(self.model))
         return "do_reduce_labels" if getattr(processor, "do_reduce_labels", False) else None
+
+
+def _with_labels_alone(rules: ReadingRules, places: Mapping[str, Paths]) -> Inputs:
+    """With neither a source nor a model, the kind of the target's labels gives the task."""
+    if not (files := as_paths(places.get("classes"))):
+        raise UserError("With no --source, give --classes, a file with one class a line.")
+    if places.get("target_masks"):
+        task, listed = "segmentation", class_list(files[0], files[0], rules.ignore, True)
+    else:
+        task, listed = "classification", read_classes(files[0], MAX_IMAGE_CLASSES)
+    return Inputs.of(rules, task, listed.names, **places)
