@@ -189,7 +189,7 @@ def test_plan_only_explains_the_plan_and_trains_nothing(streets, capsys):
 
 
 def test_new_labels_and_moved_folders_reach_a_finished_run(streets, capsys):
-    unlabelled = streets | {"--size": "56x42", "--val": None, "--val-masks": None}
+    unlabelled = streets | {"--size": "70x56", "--val": None, "--val-masks": None}
     assert not adapt(unlabelled, NECK)
     closing = capsys.readouterr().out
     assert "Iter(train)" not in closing
@@ -226,7 +226,7 @@ def test_new_labels_and_moved_folders_reach_a_finished_run(streets, capsys):
 
 
 def test_a_stopped_run_goes_on_from_its_stored_config_after_a_move(streets, monkeypatch):
-    flags = streets | {"--size": "56x42"}
+    flags = streets | {"--size": "70x56"}
     with monkeypatch.context() as patch:
         patch.setattr(
             "mmuda.apis.adapt.make_baseline", lambda *_: signal.raise_signal(signal.SIGINT)

@@ -43,6 +43,7 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     )
     results["chosen"] = choose(results["verdict"])
     chosen = probes[-1] if results["chosen"]["model"] == "source_only" else adapted
+    chosen.remember_images()
     if adapted.data.val or "round" not in results["verdict"]:  # Cross-validation is done once.
         results["verdict"].pop("round", None)
         if gain := round_gain(adapted, chosen):
