@@ -19,7 +19,7 @@ GUIDE = Path(__file__).resolve().parents[1] / "docs/guide.md"
 RANDOM = ["--iters", "2", "--pretrained", "none", "--cfg-options"]
 TINY = ["model.backbone.width=64", "model.backbone.depth=1", "model.neck.in_channels=64"]
 SHORTER = {
-    "run": ["--size", "56x42", "--batch-size", "2", *RANDOM, *TINY],
+    "run": ["--size", "70x42", "--batch-size", "2", *RANDOM, *TINY],
     "mine": ["--iters", "1", "--size", "32x32", "--batch-size", "2"],
     "small": [*RANDOM, *NARROW],
 }
