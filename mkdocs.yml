@@ -25,6 +25,7 @@ nav:
       - own-model.md
       - objects.md
       - planning.md
+      - labelling.md
       - judging.md
       - choosing.md
   - The papers:
