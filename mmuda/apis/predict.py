@@ -15,15 +15,9 @@ from mmuda.deploy.objects.files import ObjectWriter
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import pages_of
 from mmuda.deploy.tables import SharedTable, page_names
-from mmuda.files import (
-    ALL_IMAGE_ENDINGS,
-    PREDICTED,
-    VIDEO_ENDINGS,
-    StrPath,
-    list_files,
-    list_images,
-)
+from mmuda.files import PREDICTED, StrPath, list_files
 from mmuda.io.limits import ValueRange, with_range
+from mmuda.io.listing import first_file, images_in, result_names
 from mmuda.io.output_names import InputFolder
 from mmuda.io.outputs import OutputFolder
 from mmuda.io.prediction_table import Pages, PredictionTable
@@ -31,6 +25,7 @@ from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
 from mmuda.io.unread import UNREAD_ENDINGS, note_on_unread, why_unread
+from mmuda.io.volume_writing import require_regular
 from mmuda.runs.choice import Chosen
 from mmuda.runs.guesses import GuessRecord
 from mmuda.runs.work_folder import make_folder
@@ -75,7 +70,7 @@ def predict(
 
     Args:
         run: a finished work folder, for its chosen model, a checkpoint, or an exported ONNX file.
-        inputs: images, stacks, videos and folders of them.
+        inputs: images, stacks, videos, volumes and folders of them.
         out: the folder to write to. Only unchanged results of the same inputs are replaced.
         tile: the width and height of windows that are each treated as an image.
         mask_values: write the values or colours of the source's masks instead of class ids.
@@ -109,7 +104,10 @@ def predict(
         )
     for file in dict.fromkeys(file for own in folders for file in own.files):
         with _reporting(file, outcome):
-            rasters[file] = open_raster(file)
+            raster = open_raster(file)
+            if segments and raster.grid:
+                require_regular(raster.grid, file)
+            rasters[file] = raster
     for file in (place / file for place in places for file in list_files(place, UNREAD_ENDINGS)):
         with _reporting(file, outcome):
             raise UserError(why_unread(file))
@@ -219,22 +217,23 @@ def _reporting(file: Path, outcome: Predicted) -> Iterator[None]:
 
 def _input_folders(inputs: Sequence[Path], out: Path) -> list[InputFolder]:
     """With several folders, each image's name begins with its folder's."""
-    ours = [(out / folder).resolve() for folder in ("masks", "overlays")]
+    ours = [(out / folder).resolve() for folder in ("masks", "overlays", "objects")]
     several = sum(place.is_dir() for place in inputs) > 1
     folders, single = [], dict[Path, dict[Path, Path]]()
     for place in inputs:
         if not place.is_dir():
-            single.setdefault(place.parent, {})[place] = Path(place.name)
+            file = first_file(place) if place.is_file() else place
+            single.setdefault(place.parent, {}).update(result_names({file: Path(file.name)}))
             continue
         files = {
             place / file: file
-            for file in list_images(place, ALL_IMAGE_ENDINGS + VIDEO_ENDINGS)
+            for file in images_in(place)
             if not any(map((place / file).resolve().is_relative_to, ours))
         }
         if not files:
             cure = note_on_unread(place) or "Check both folders."
             raise UserError(f"{place} has no images outside --out. {cure}")
-        folders.append(InputFolder(place, files, several))
+        folders.append(InputFolder(place, result_names(files), several))
     return [*folders, *(InputFolder(parent, files) for parent, files in single.items())]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from mmuda.deploy.pages import Page, page_of_array
+from mmuda.deploy.resampling import at_one_scale
 from mmuda.io.masks import IGNORE
 from mmuda.io.overlays import object_classes
 from mmuda.io.scaling import Scaling
@@ -21,6 +22,7 @@ from mmuda.models.windows import Windows
 from mmuda.runs.input_spec import InputSpec
 
 TILE = (1024, 1024)  # for a model that neither resizes nor has windows of its own
+_FRAMES = 2  # along each side of a tile, for a model that keeps one scale
 _MUCH = 2.5  # times the side of the training images
 
 
@@ -41,6 +43,13 @@ class BasePredictor(ABC):
         self.palette, self.mask_values = model.palette, model.meta.get("mask_values")
         self.object_classes = object_classes(self.classes)
         self.spec, self.tile = spec, tile or (None if spec.resizes or spec.windows else usual_tile)
+        if self.frame and spec.resizes and not tile:  # A wider scene is not shrunk to fit.
+            self.tile = (_FRAMES * self.frame[0], _FRAMES * self.frame[1])
+
+    @property
+    def frame(self) -> Sequence[int]:
+        """That of the scaling, if the model keeps images at one scale."""
+        return self.spec.scaling.frame if self.spec.scaling else ()
 
     def watch(self) -> dict[Path, list[float]] | None:
         """From now on, this holds the `Familiar.distance` of each predicted file's pages.
@@ -82,7 +91,7 @@ class BasePredictor(ABC):
     def size_warning(self, size: tuple[int, int]) -> str | None:
         """Why an image of this height and width may get a poor mask, if it may."""
         spec = self.spec
-        if self.task != "segmentation" or not spec.resizes:
+        if self.task != "segmentation" or not spec.resizes or self.frame:
             return None
         # Checkpoints that do not record their images' sizes are judged by their input's size.
         shape = spec.size or spec.limits or size
@@ -121,6 +130,9 @@ class BasePredictor(ABC):
         return nullcontext()
 
     def _at_full_size(self, page: Page) -> Rows:
+        return self._at_own_size(at_one_scale(page)).resized(page.size)
+
+    def _at_own_size(self, page: Page) -> Rows:
         if self.tile and any(side > most for side, most in zip(page.size, self.tile, strict=True)):
             return self._slid(Windows.blended(self.tile), page)
         return self._of_page(page)

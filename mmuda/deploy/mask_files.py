@@ -15,7 +15,7 @@ from mmuda.deploy.objects.files import ObjectWriter
 from mmuda.deploy.objects.finding import PageObjects
 from mmuda.deploy.pages import Page, pages_of
 from mmuda.deploy.tables import listed_name
-from mmuda.files import explaining_full_disk
+from mmuda.files import explaining_full_disk, without_ending
 from mmuda.io.images import read_image, write_png
 from mmuda.io.masks import IGNORE
 from mmuda.io.output_names import InputFolder, Namer
@@ -25,6 +25,7 @@ from mmuda.io.palettes import overlay
 from mmuda.io.raster import MAX_PIXELS, Raster
 from mmuda.io.tiffs import Tiff, write_geotiff
 from mmuda.io.videos import Video
+from mmuda.io.volume_writing import volume_name, write_volume
 from mmuda.runs.guesses import GuessRecord
 from mmuda.utils.errors import UserError
 
@@ -110,7 +111,11 @@ class MaskWriter:
                 self._write_overlays(previews, origin)
             return
         with self._folder.writing(files[0], origin) as scratch:
-            if raster.pages > 1:
+            if raster.grid:
+                write_volume(
+                    scratch, self._whole(raster, masks, previews), raster.grid, raster.path
+                )
+            elif raster.pages > 1:
                 self._write_stack(scratch, raster, masks, previews)
             elif files[0].suffix == ".tif":
                 assert isinstance(raster, Tiff)
@@ -125,10 +130,16 @@ class MaskWriter:
         photometric = "rgb" if self._table.ndim == 2 else "minisblack"
         is_big = raster.pages * math.prod(raster.size) > 2**32
         with tifffile.TiffWriter(path, bigtiff=is_big) as file:
-            for strips in masks:
-                page = np.concatenate([*strips])
+            for page in self._whole(raster, masks, previews):
                 file.write(page, photometric=photometric, compression="zlib", metadata=None)
-                self._write_overlays(previews, self._folder.origin_of(raster.path))
+
+    def _whole(
+        self, raster: Raster, masks: Iterable[Iterator[np.ndarray]], previews: list
+    ) -> Iterator[np.ndarray]:
+        """Each page's mask. Its overlay is written at once, so that none piles up."""
+        for strips in masks:
+            yield np.concatenate([*strips])
+            self._write_overlays(previews, self._folder.origin_of(raster.path))
 
     def _strips(
         self, page: Page, predict: _Predict, name: Path, previews: list
@@ -166,7 +177,9 @@ class MaskWriter:
 
 
 def masks_for(raster: Raster, name: Path) -> list[Path]:
-    """A TIFF for a stack, a GeoTIFF or a huge scene; else a PNG for each image or frame."""
+    """A volume for a volume; a TIFF for a stack, a GeoTIFF or a huge scene; else PNG files."""
+    if raster.grid:
+        return ["masks" / volume_name(raster.path, name)]
     if isinstance(raster, Video):
         return _one_for_each_page(raster, "masks" / name)
     is_scene = isinstance(raster, Tiff) and (
@@ -183,7 +196,7 @@ def _overlays_for(raster: Raster, name: Path) -> list[Path]:
 
 
 def _one_for_each_page(raster: Raster, name: Path) -> list[Path]:
-    return [name.with_suffix("") / f"{number:06}.png" for number in range(1, raster.pages + 1)]
+    return [without_ending(name) / f"{number:06}.png" for number in range(1, raster.pages + 1)]
 
 
 def _png_palette(palette: Sequence[Sequence[int]]) -> bytes:

@@ -5,6 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -16,6 +17,7 @@ from torch import nn
 from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.objects.files import object_rows
 from mmuda.deploy.objects.finding import PageObjects
+from mmuda.deploy.objects.volumes import VolumeObjects
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import Page, page_of_array, pages_of
 from mmuda.files import StrPath
@@ -54,11 +56,15 @@ class Model:
     def __call__(self, image: AnyImage) -> np.ndarray | str | list[str]:
         """A segmentor's H×W class ids, with 255 for no data, or a classifier's class name.
 
-        A stack or a video gives pages × H × W ids, or a list of names.
+        A stack or a video gives pages × H × W ids, or a list of names. A volume's ids have the
+        shape and the order of SimpleITK's array of it, z × y × x.
         """
         pages = self._pages(image)
         if self.task == "segmentation":
             masks = [self._predictor.segment(page) for page in pages]
+            if isinstance(image, str | PathLike) and (grid := open_raster(image).grid):
+                stored = np.ascontiguousarray(grid.stored(np.stack(masks)))
+                return stored[0] if grid.is_2d else stored
             return masks[0] if len(masks) == 1 else np.stack(masks)
         names = [self.classes[self._predictor.classify(page)[0]] for page in pages]
         return names[0] if len(names) == 1 else names
@@ -80,12 +86,17 @@ class Model:
         """A segmentor's objects, as the rows of `objects.csv`. `pandas.DataFrame` takes them."""
         self._require("segmentation", "objects")
         found = []
+        name = "" if isinstance(image, Image.Image | np.ndarray) else Path(image).name
         with TemporaryFile() as spool:
             for page in self._pages(image):
                 found.append(PageObjects(self._predictor, spool))
                 deque(found[-1].strips(page), maxlen=0)
-                deque(found[-1].labels(), maxlen=0)
-        name = "" if isinstance(image, Image.Image | np.ndarray) else Path(image).name
+            if page.raster.grid:
+                volume = VolumeObjects(page.raster, found, self._predictor.object_classes)
+                deque(volume.labels(), maxlen=0)
+                return volume.rows(name, self.classes)
+            for own in found:
+                deque(own.labels(), maxlen=0)
         return object_rows(name, page.raster, found, self.classes)
 
     def _require(self, task: str, method: str) -> None:

@@ -15,8 +15,8 @@ import torch
 
 from mmuda.deploy.onnx_graph import takes_stored_values
 from mmuda.deploy.predictor import Predictor
-from mmuda.files import ALL_IMAGE_ENDINGS, list_images
 from mmuda.io.images import read_image
+from mmuda.io.listing import STILL_ENDINGS, images_in
 from mmuda.io.rasters import open_raster
 from mmuda.runs.input_spec import InputSpec
 from mmuda.runs.run_data import RunData, spread
@@ -36,7 +36,7 @@ def sample_images(
     """Some images in the form that the file takes, and where they are from."""
     count, spec = count or (3 if trained.task == "segmentation" else 16), trained.input_spec
     if folder:
-        files = list_images(folder, ALL_IMAGE_ENDINGS)
+        files = images_in(folder, STILL_ENDINGS)
         if not files:
             raise UserError(f"--images {folder} has no images.")
         return [_read(folder / files[i], 0, spec) for i in spread(len(files), count)], str(folder)
@@ -98,6 +98,8 @@ def time_onnx(path: Path, inputs: Sequence[np.ndarray]) -> float:
 
 def _predictor(trained: Trained, size: tuple[int, int] | None) -> Predictor:
     spec = trained.input_spec
+    if spec.scaling:  # The file leaves these to its caller.
+        spec = replace(spec, scaling=replace(spec.scaling, by_volume=(), frame=()))
     if takes_stored_values(spec):
         assert spec.scaling
         # The arrays hold floats whatever the files did, and only unsigned types mark all bands.

@@ -64,7 +64,11 @@ class OnnxPredictor(BasePredictor):
             tile = tile or (None if spec.resizes else file.size)
             spec = replace(spec, size=file.size, limits=None, crop=None)
         super().__init__(file, tile, spec, TILE)
-        self._file, self._preparation = file, Preparation(spec)
+        self._file, self._preparation = file, Preparation(replace(spec, scaling=None))
+        # The file resizes every image to one size, so only an image of this size keeps its scale.
+        self._taken = self.frame if file.input_spec.resizes else self.frame and file.size
+        if self._taken:
+            self.tile = (self._taken[0], self._taken[1])
 
     def probabilities(self, image: np.ndarray | Page) -> Tensor:
         return self._logits(self._page(image).rows()).flatten().softmax(0)
@@ -75,7 +79,11 @@ class OnnxPredictor(BasePredictor):
         return self._of_pixels(page.rows())
 
     def _of_pixels(self, pixels: np.ndarray) -> Rows:
-        return Rows.of(self._logits(pixels)).resized(pixels.shape[:2])
+        size = pixels.shape[:2]
+        if self._taken:
+            lacking = np.subtract(self._taken, size).tolist()
+            pixels = np.pad(pixels, [(0, count) for count in (*lacking, 0)], "symmetric")
+        return Rows.of(self._logits(pixels)).resized(pixels.shape[:2]).cropped(*size)
 
     def _logits(self, pixels: np.ndarray) -> Tensor:
         if self._file.size:

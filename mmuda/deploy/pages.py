@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mmuda.io.images import read_image
+from mmuda.io.limits import with_own_limits
 from mmuda.io.raster import MAX_BANDS, MAX_PIXELS, Raster
 from mmuda.io.scaling import Scaling, as_picture
 from mmuda.io.videos import Video
@@ -76,7 +77,7 @@ class Page:
 def pages_of(raster: Raster, scaling: Scaling | None) -> Iterator[Page]:
     """With no `scaling`, files are read as RGB bytes, as the model's training read them."""
     pixels = math.prod(raster.size)
-    if scaling is None and pixels <= MAX_PIXELS and not isinstance(raster, Video):
+    if scaling is None and pixels <= MAX_PIXELS and not (isinstance(raster, Video) or raster.grid):
         if raster.bands - raster.has_alpha > 4:
             raise UserError(
                 f"{raster.path} has {raster.bands} bands, and this model was trained on RGB. Save "
@@ -104,4 +105,4 @@ def page_of_array(array: np.ndarray, scaling: Scaling | None) -> Page:
     raster = Raster(Path("The array"), "image")
     (raster.height, raster.width, raster.bands), raster.dtype = stored.shape, stored.dtype
     raster.has_alpha = raster.bands in (2, 4) and scaling.is_plain and stored.dtype == np.uint8
-    return Page(raster, scaling, stored)
+    return Page(raster, with_own_limits(scaling, stored), stored)

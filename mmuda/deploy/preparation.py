@@ -1,5 +1,7 @@
 """From scaled pixels to the network's input, as an `InputSpec` says."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -23,6 +25,10 @@ class Preparation(nn.Module):
     def of_image(self, pixels: np.ndarray) -> Tensor:
         """One H×W×C image as a batch, resized by the function that resized it in training."""
         spec, device = self.spec, self.mean.device
+        if spec.scaling and spec.scaling.frame and (size := spec.size_for(*spec.scaling.frame)):
+            size = spec.scaling.in_proportion(pixels.shape[:2], size)
+            spec = replace(spec, size=size, limits=None, scaling=None)
+            return Preparation(spec).to(device).of_image(pixels)
         if not (spec.antialias and (size := spec.size_for(*pixels.shape[:2]))):
             return self(torch.from_numpy(pixels)[None].to(device))
         resized = torch.from_numpy(resized_like_pillow(pixels, size[::-1], spec.mode)).to(device)

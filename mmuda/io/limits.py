@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mmuda.io.intensities import PERCENTILES, SOFT_TISSUE
+from mmuda.io.intensities import PERCENTILES, SOFT_TISSUE, intensities_of
 from mmuda.io.raster import Raster
 from mmuda.io.scaling import Scaling
 from mmuda.utils.errors import UserError
@@ -85,6 +85,15 @@ def _for_volumes(scaling: Scaling, volumes: Sequence[Raster]) -> Scaling:
         high=np.where(are_ct > 0.5, SOFT_TISSUE[1], high).tolist(),
         by_volume=[band for band, ct in zip(scaling.bands, are_ct, strict=True) if ct <= 0.5],
     )
+
+
+def with_own_limits(scaling: Scaling, stored: np.ndarray) -> Scaling:
+    """For height × width × bands that come with no volume, where a volume would have its own."""
+    low, high = [*scaling.low], [*scaling.high]
+    for number, band in enumerate(scaling.bands):
+        if band in scaling.by_volume and band <= stored.shape[2]:
+            low[number], high[number], _ = intensities_of(stored[None, ..., band - 1])
+    return replace(scaling, low=low, high=high) if scaling.by_volume else scaling
 
 
 def with_range(scaling: Scaling, given: ValueRange, rasters: Sequence[Raster]) -> Scaling:

@@ -12,11 +12,13 @@ from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.objects.finding import PageObjects
 from mmuda.deploy.objects.measuring import Measures, Row, Spacing
 from mmuda.deploy.objects.places import add_positions, is_on_earth, spacing_of, write_geojson
+from mmuda.deploy.objects.volumes import VolumeObjects
 from mmuda.deploy.tables import SharedTable, page_names
 from mmuda.io.images import write_png
 from mmuda.io.outputs import Origin, OutputFolder
 from mmuda.io.raster import Raster
 from mmuda.io.tiffs import Tiff, write_geotiff
+from mmuda.io.volume_writing import write_volume
 
 OBJECTS, SUMMARY = "objects.csv", "summary.csv"
 
@@ -38,6 +40,8 @@ class ObjectWriter:
         """The label images take the names and the form of `masks`. The tables list `name`."""
         origin = self._folder.origin_of(raster.path)
         files = [Path("objects", *mask.parts[1:]) for mask in masks]
+        if raster.grid:
+            return self._write_volume(files[0], raster, pages, origin)
         if len(files) < len(pages):
             self._write_stack(files[0], raster, pages, origin)
         else:
@@ -64,6 +68,18 @@ class ObjectWriter:
     def save_tables(self) -> None:
         for table, rows in zip(self._tables, (self._objects, self._summary), strict=True):
             table.replace(self._names, rows)
+
+    def _write_volume(
+        self, file: Path, raster: Raster, pages: Sequence[PageObjects], origin: Origin
+    ) -> None:
+        """The tables list it by its mask's name, which for a DICOM series is not its file's."""
+        assert raster.grid
+        found = VolumeObjects(raster, pages, self._predictor.object_classes)
+        with self._folder.writing(file, origin) as scratch:
+            write_volume(scratch, found.labels(), raster.grid, raster.path)
+        name = Path(*file.parts[1:]).as_posix()
+        summary = self.summary_rows(name, found.measures, found.spacing)
+        self.add_rows(name, found.rows(name, self._predictor.classes), summary)
 
     def _write_image(self, file: Path, raster: Raster, page: PageObjects, origin: Origin) -> None:
         first = next(strips := page.labels())

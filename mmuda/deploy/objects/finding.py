@@ -39,14 +39,14 @@ class PageObjects:
         """Strips of the label image."""
         numbering = Numbering(self._ids(), self._predictor.object_classes)
         self.measures = Measures(numbering.count, 2)
-        for labels, kept in zip(numbering.labels(self._ids()), self._kept(), strict=True):
+        for labels, kept in zip(numbering.labels(self._ids()), self.kept(), strict=True):
             self.measures.add(labels, *kept)
             yield labels
 
     def _ids(self) -> Iterator[np.ndarray]:
-        return (ids for ids, _, _ in self._kept())
+        return (ids for ids, _, _ in self.kept())
 
-    def _kept(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def kept(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         for start, length in self._spans:
             self._spool.seek(start)
             yield pickle.loads(zlib.decompress(self._spool.read(length)))

@@ -54,6 +54,21 @@ class Measures:
         self._class_areas += np.bincount(ids.ravel(), minlength=IGNORE + 1)
         self._top += len(labels)
 
+    def reorder(self, axes: Sequence[tuple[int, bool]], shape: Sequence[int]) -> None:
+        """Move each axis of a volume of that shape to a new place, and perhaps reverse it."""
+        for axis, (_, is_flipped) in enumerate(axes):
+            if is_flipped:
+                end = shape[axis] - 1
+                self._places[axis] = end * self._areas - self._places[axis]
+                self._first[axis], self._last[axis] = (
+                    end - self._last[axis],
+                    end - self._first[axis],
+                )
+        order = np.argsort([place for place, _ in axes])
+        self._places, self._first, self._last = (
+            x[order] for x in (self._places, self._first, self._last)
+        )
+
     def objects(self, classes: Sequence[str], spacing: Spacing | None = None) -> Iterator[Row]:
         """A row for each object. The first pixel's centre is at 0."""
         areas = self._areas[1:]
