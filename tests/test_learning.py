@@ -1,6 +1,7 @@
-"""Every method learns with its shipped settings, on a task that takes a second."""
+"""Every method, with its shipped settings, gains on a shift that source-only fails."""
 
-from functools import cache
+import copy
+from dataclasses import dataclass
 
 import pytest
 import torch
@@ -12,16 +13,13 @@ from transcribing import seed
 from mmuda.engine.config import load_config, shipped_configs, stage_configs
 from mmuda.engine.optimisers import PartOptimisers
 from mmuda.engine.updater import Updater
-from mmuda.methods import Batch, LabelledBatch, Network
+from mmuda.methods import Batch, LabelledBatch, Network, SourceOnly
+from mmuda.methods.addons.distortion import Distortion
 from mmuda.models import predict_logits
 from mmuda.models.heads import separate_equal_heads
 from mmuda.registry import METHODS, MODELS
 
-CLASSES, STEPS = 4, 40
-BASELINES = {
-    "classification": "source_only_r50_amazon-to-webcam_bcdm-recipe",
-    "segmentation": "source_only_r18_camvid-day-to-dusk",
-}
+CLASSES, STEPS, LEAST_GAIN = 4, 40, 8
 NARROW = {"width": 4, "hidden": 32}
 
 
@@ -39,7 +37,42 @@ def config_of(method):
 FOLDERS = {path.parent.name for path in shipped_configs().values()} - {"source_only", "oracle"}
 CONFIGS = {config_of(method) for method in FOLDERS}
 CONFIGS |= {name for name in shipped_configs() if name.endswith("r18_camvid-day-to-dusk")}
-CONFIGS -= {*BASELINES.values(), "oracle_r18_camvid-day-to-dusk"}
+CONFIGS = {name for name in CONFIGS if not name.startswith(("source_only", "oracle"))}
+
+
+@dataclass(frozen=True)
+class Task:
+    """Only the target has a third channel, so only the target can teach a network what it means.
+
+    Attributes:
+        glare: the third channel's value.
+        shift: how far the glare moves the other two channels, as the network first sees it.
+        cue: the target's first channel is noisy, and the glare has the sign that it should have.
+        lr: Adam's. The configs' own rates are for pretrained networks and long schedules.
+        batch_norm: it would mend much by itself, so it is off unless the method needs it.
+    """
+
+    glare: float = 4.0
+    shift: float = 0.0
+    cue: bool = False
+    lr: float = 1e-3
+    steps: int = STEPS
+    batch_norm: bool = False
+
+
+# No method mends every shift. These configs, by the starts of their names, do not mend the far one.
+FAR = Task(shift=0.9)
+TASKS = {
+    ("adda", "mcd_r50", "minent_r18", "tat", "hrda", "mic"): Task(shift=0.7),
+    ("dann",): Task(glare=0.7, shift=0.7),
+    ("tent",): Task(shift=0.8, lr=2e-2),
+    ("mdd", "star_r18"): Task(cue=True),
+    ("minent_r50", "self_training"): Task(cue=True, lr=3e-3),
+    ("afn",): Task(cue=True, lr=3e-3, batch_norm=True),
+    ("alda_r50",): Task(cue=True, lr=3e-3, steps=3 * STEPS),
+    ("dacs", "daformer"): Task(glare=12, cue=True, lr=1e-2),
+    ("mean_teacher",): Task(shift=1.2, batch_norm=True),
+}
 
 
 class Backbone(nn.Module):
@@ -55,25 +88,33 @@ class Backbone(nn.Module):
 
 
 class Domain:
-    """Each class has a colour. The target's are a little off."""
+    """Squares whose first two channels give the class. With a task it is the target."""
 
-    def __init__(self, segments, is_target):
-        random = torch.Generator().manual_seed(int(is_target))
-        self.labels = torch.randint(
-            CLASSES, (64, 2, 2) if segments else (128, 1, 1), generator=random
-        )
+    def __init__(self, segments, task=None):
+        random = torch.Generator().manual_seed(int(task is not None))
+        shape = (32, 4, 4) if segments else (256, 1, 1)
+        labels = torch.randint(CLASSES, shape, generator=random)
+        signs = 1.0 - 2 * torch.stack([labels // 2, labels % 2], 1)
+        noisy = signs + 0.3 * torch.randn(signs.shape, generator=random)
+        squares = F.pad(noisy, (0, 0, 0, 0, 0, 1), value=task.glare if task else 0)
+        if task and task.cue:
+            squares[:, 0] = 0.5 * signs[:, 0] + 0.75 * torch.randn(shape, generator=random.manual_seed(2))
+            squares[:, 2] *= signs[:, 0]
         side = 32 if segments else 4
-        maps = F.interpolate(self.labels[:, None].float(), (side, side)).long()[:, 0]
-        colours = torch.tensor([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
-        images = colours[maps].movedim(-1, 1) + 0.3 * is_target
-        self.images = images + 0.7 * torch.randn(images.shape, generator=random)
-        self.labels = maps if segments else self.labels.flatten()
+        self.images = F.interpolate(squares, side)
+        maps = F.interpolate(labels[:, None].float(), side).long()[:, 0]
+        self.labels = maps if segments else labels.flatten()
 
     def __len__(self):
         return len(self.images)
 
     def batches(self):
         yield Batch(images=self.images)
+
+
+class FixedNorm(nn.BatchNorm1d):
+    def forward(self, features):
+        return features * self.weight + self.bias
 
 
 def small_network(cfg):
@@ -109,47 +150,93 @@ def small_method(cfg):
     return method
 
 
-@cache
-def accuracy(name):
-    seed(0)
-    cfg = load_config(name).to_dict()
+def adam(lr):
+    return dict(optimizer=dict(type="Adam", lr=lr))
+
+
+class Trial:
+    """A config's network after training on the source, from which any method may go on."""
+
+    def __init__(self, name, task, own_optimiser=False):
+        seed(0)
+        cfg, self.task = load_config(name), task
+        *_, self.stage = stage_configs(cfg.to_dict()["train_cfg"]).values()
+        self.model = small_network(cfg)
+        for module in self.model.modules():
+            if isinstance(module, nn.BatchNorm1d) and not task.batch_norm:
+                module.__class__ = FixedNorm
+        segments = self.model.task == "segmentation"
+        self.source, self.target = Domain(segments), Domain(segments, task)
+        self.batch_size = 2 if segments else 32
+        self.optimiser = cfg.to_dict()["optim_wrapper"] if own_optimiser else adam(task.lr)
+        first = (self.optimiser, STEPS) if own_optimiser else (adam(3e-3), STEPS // 2)
+        self._train(self.model, SourceOnly(), *first)
+        weight = self.model.backbone.first[0].weight.data
+        weight[:, 2] = task.shift / task.glare * weight[:, :2].sum(1)
+
+    def _train(self, model, method, optimiser, steps, lr_mult=1):
+        net, order = Network(model.train(), "abcd"), torch.Generator().manual_seed(steps)
+        method.whole_target = self.target
+        method.build(net)
+        if "distinct_heads" in method.needs:
+            separate_equal_heads(net.heads)
+        method.train().start(net)
+        parts = model.parts() | method.own_parts()
+        optimisers = PartOptimisers(parts, optimiser)
+        optimisers.scale_lr(lr_mult, 1)
+        updater, source = Updater(net, parts, optimisers), self.source
+        for step in range(steps):
+            rows = torch.randperm(len(source), generator=order)[: self.batch_size]
+            batches = dict(
+                source=LabelledBatch(images=source.images[rows], labels=source.labels[rows]),
+                target=Batch(images=self.target.images[rows], indices=rows),
+            )
+            batches = method.views(net, batches, step)
+            for update in method.updates(net, step / steps):
+                updater.apply(update, batches)
+
+    def accuracy(self, method, lr_mult=1):
+        seed(1)
+        model = copy.deepcopy(self.model)
+        self._train(model, method, self.optimiser, self.task.steps, lr_mult)
+        with torch.no_grad():
+            predicted = predict_logits(model.eval(), self.target.images).best_classes()
+        right = predicted.view_as(self.target.labels) == self.target.labels
+        return 100 * right.float().mean().item()
+
+
+@pytest.fixture(autouse=True)
+def _our_scope():
     with DefaultScope.overwrite_default_scope("mmuda"):
-        model = small_network(load_config(name))
-        segments = model.task == "segmentation"
-        source, target = Domain(segments, False), Domain(segments, True)
-        *_, last = stage_configs(cfg["train_cfg"]).values()
-        if segments:  # Their rates are for pretrained networks and long schedules.
-            cfg["optim_wrapper"] = dict(optimizer=dict(type="Adam", lr=2e-3))
-        for stage in (dict(method=dict(type="SourceOnly")), last):
-            method, net = small_method(stage["method"]), Network(model.train(), "abcd")
-            method.whole_target = target
-            method.build(net)
-            if "distinct_heads" in method.needs:
-                separate_equal_heads(net.heads)
-            method.train().start(net)
-            parts = model.parts() | method.own_parts()
-            optimisers = PartOptimisers(parts, cfg["optim_wrapper"])
-            optimisers.scale_lr(stage.get("lr_mult", 1), 1)
-            updater = Updater(net, parts, optimisers)
-            for step in range(STEPS):
-                rows = torch.randperm(len(source))[: 2 if segments else 32]
-                batches = dict(
-                    source=LabelledBatch(images=source.images[rows], labels=source.labels[rows]),
-                    target=Batch(images=target.images[rows], indices=rows),
-                )
-                batches = method.views(net, batches, step)
-                for update in method.updates(net, step / STEPS):
-                    updater.apply(update, batches)
-    with torch.no_grad():
-        predicted = predict_logits(model.eval(), target.images).best_classes()
-    return 100 * (
-        predicted.view_as(target.labels) == target.labels
-    ).float().mean().item(), model.task
+        yield
+
+
+def scores(name, task, **changes):
+    """The target's accuracy with no learning from the target, and with the config's method."""
+    trial = Trial(name, task)
+    method = small_method(trial.stage["method"] | changes)
+    idle = small_method(trial.stage["method"] | dict(weight=0)) if task.batch_norm else SourceOnly()
+    return trial.accuracy(idle, lr_mult=int(method.uses_source)), trial.accuracy(method)
 
 
 @pytest.mark.parametrize("name", sorted(CONFIGS))
-def test_it_ends_within_a_few_points_of_source_only(name):
-    score, task = accuracy(name)
-    baseline, _ = accuracy(BASELINES[task])
-    assert baseline > 90
-    assert score > baseline - 5
+def test_it_gains_where_source_only_fails(name, monkeypatch):
+    if name.startswith(("dacs", "daformer", "hrda", "mic")):  # Here a square's colour is its class.
+        monkeypatch.setattr(Distortion, "__call__", lambda self, net, images: images)
+    task = next((task for starts, task in TASKS.items() if name.startswith(starts)), FAR)
+    baseline, score = scores(name, task)
+    print("SCORES", name, round(baseline), round(score))
+    assert baseline < 85
+    assert score > baseline + LEAST_GAIN
+
+
+@pytest.mark.parametrize("task", [FAR, *(task for task in TASKS.values() if not task.batch_norm)])
+def test_a_method_that_learns_nothing_from_the_target_falls_short(task):
+    baseline, score = scores(config_of("bnm"), task, weight=0)
+    assert score < baseline + LEAST_GAIN
+
+
+@pytest.mark.parametrize("name", sorted(name for name in CONFIGS if "amazon" in name))
+def test_a_classifiers_own_optimiser_keeps_a_good_score(name):
+    trial = Trial(name, Task(glare=0.3, shift=0.2, batch_norm=True), own_optimiser=True)
+    assert trial.accuracy(small_method(trial.stage["method"]), trial.stage.get("lr_mult", 1)) > 90

@@ -13,7 +13,7 @@ from mmuda.datasets.scenes import picture_of, short_name
 from mmuda.datasets.transforms import read_labels
 from mmuda.evaluation.probe import Probe
 from mmuda.evaluation.report.page import Html, picture, table, tag
-from mmuda.io.palettes import overlay
+from mmuda.io.overlays import outlined
 from mmuda.losses import entropy
 from mmuda.models.inference import predict_logits
 from mmuda.models.rows import Rows
@@ -62,7 +62,7 @@ def _row(probes: Mapping[str, Probe], adapted: str, role: str, index: int) -> li
 
     def painted(ids: np.ndarray, description: str) -> Html:
         ids = cv2.resize(ids, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return picture(overlay(image, ids, trained.palette), description, width)
+        return picture(outlined(image, ids, trained.palette, trained.classes), description, width)
 
     row: list[object] = [tag("div", picture(image, name, width), tag("p", name, class_="note"))]
     if info.get("seg_map_path"):
