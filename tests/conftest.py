@@ -1,7 +1,9 @@
+import copy
 import gc
 import os
 import signal
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import jobs
@@ -12,15 +14,17 @@ import torch
 from sklearn.decomposition import PCA
 
 from mmuda.datasets.demo_scenes import write_scenes
+from mmuda.engine import config as configs
 from mmuda.evaluation.report import figures
 
 _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
 SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).resolve()
 
 # Of these files, `make quick` runs only the tests that are marked `quick`.
-_SLOW = """accuracy adapt bcdm benchmark check_device commands configs default deploying devices
-    distilling extremes guide inference installed launchers learning methods models placement
-    platforms ranks release report reproducing scenes second_release survival sweep""".split()  # noqa: SIM905
+_SLOW = """accuracy adapt bcdm benchmark check_device choice combined commands configs default
+    deploying devices distilling extremes going_on guide inference installed labelling launchers
+    learning memory methods models own_models placement platforms ranks record release report
+    reproducing scenes second_device second_release survival sweep""".split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,6 +41,14 @@ def pytest_collection_finish():
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, which some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    _read_shipped_configs_once()
+
+
+def _read_shipped_configs_once():
+    """The tests load them thousands of times, and a copy is much quicker than a reading."""
+    read, shipped = configs._read, set(configs.shipped_configs().values())
+    once = cache(read)
+    configs._read = lambda path: copy.deepcopy(once(path)) if path in shipped else read(path)
 
 
 def pytest_runtest_setup(item):

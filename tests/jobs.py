@@ -49,6 +49,22 @@ def run_sweep_worker(message, log):
     return worker.exitcode
 
 
+def _script(words, environment, output):
+    _begin(environment, output)
+    sys.argv = words
+    runpy.run_path(words[0], run_name="__main__")
+
+
+def script(*words):
+    """What a Python script prints when it is given these arguments. It must succeed."""
+    output = Path(f"{uuid4().hex}.txt")
+    process = _SERVER.Process(target=_script, args=([*map(str, words)], dict(os.environ), output))
+    process.start()
+    process.join()
+    assert process.exitcode == 0, output.read_text()
+    return output.read_text()
+
+
 def _main(arguments, environment, output, file_limit):
     os.setsid()
     _begin(environment, output)

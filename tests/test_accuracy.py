@@ -23,9 +23,17 @@ def test_the_default_on_a_field(shared_data, tmp_path, field, source, target, le
 
 
 @pytest.mark.parametrize(
-    ("config", "least"),
-    [("bcdm_r18_camvid-day-to-dusk_jitter", 38.6 - 1.5), ("alda_lenet_usps-to-mnist", 97.9 - 1)],
+    ("method", "setting", "least", "least_gain"),
+    [
+        ("bcdm", "r18_camvid-day-to-dusk", 39.0 - 1.5, 0.5),  # It gains 1.4 on this seed.
+        ("alda", "lenet_usps-to-mnist", 97.9 - 1, 10),
+    ],
 )
-def test_the_papers_methods(real_root, config, least):
-    results = mmuda.train(config, data_root=real_root)
-    assert results["metrics"][results["headline"]] > least
+def test_the_papers_methods_beat_their_baselines(real_root, method, setting, least, least_gain):
+    def score(config):
+        results = mmuda.train(config, data_root=real_root, seed=0)
+        return results["metrics"][results["headline"]]
+
+    adapted = score(f"{method}_{setting}")
+    assert adapted > least
+    assert adapted > score(f"source_only_{setting}") + least_gain

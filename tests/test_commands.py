@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jobs
 import pytest
 import runs
 import stand_ins
@@ -48,15 +49,19 @@ def test_only_the_command_line_tunes_the_process(root):
 
 def test_the_three_tools(root):
     tools, config = REPOSITORY / "tools", shipped_configs()[runs.BCDM]
-    python(tools / "train.py", config, "--data-root", root, "--iters", 2)
+    jobs.script(tools / "train.py", config, "--data-root", root, "--iters", 2)
     run = Path("work_dirs", runs.BCDM)
-    table = python(tools / "test.py", config, run / "iter_2.pth", "--data-root", root, "--out", "m")
+    table = jobs.script(
+        tools / "test.py", config, run / "iter_2.pth", "--data-root", root, "--out", "m"
+    )
     metrics = json.loads((run / "results.json").read_text())["metrics"]
     assert f"{metrics['mIoU']:.2f}" in table
 
     Path("classes.txt").write_text("\n".join(metrics["per_class"]))
     labels = root / "demo_streets/hazy/val/labels"
-    python(tools / "evaluate.py", "m", labels, "--classes", "classes.txt", "--json", "scores.json")
+    jobs.script(
+        tools / "evaluate.py", "m", labels, "--classes", "classes.txt", "--json", "scores.json"
+    )
     assert json.loads(Path("scores.json").read_text())["metrics"] == metrics
 
 

@@ -64,7 +64,8 @@ def test_every_stage_of_every_config_builds():
 
 def test_every_network_builds_at_its_full_size(monkeypatch):
     monkeypatch.setattr(torch, "linspace", partial(torch.linspace, device="cpu"))  # MiT reads it
-    for model in {repr(cfg.model): cfg.model for cfg in map(load_config, CONFIGS)}.values():
+    models = [load_config(name, {"model.pretrained": None}).model for name in CONFIGS]
+    for model in {repr(model): model for model in models}.values():
         with DefaultScope.overwrite_default_scope("mmuda"), torch.device("meta"):
             built = MODELS.build(model).eval()
             shape = {"LeNet": (1, 28, 28), "SVHNNet": (3, 32, 32)}.get(model.backbone.type)

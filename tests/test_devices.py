@@ -76,7 +76,10 @@ def test_compiled_training_makes_the_same_updates(root, device):
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_the_default_compiler(root):
+def test_the_default_compiler(root, monkeypatch):
+    # Probing for vector instructions and starting compiler processes would each import torch anew.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+    monkeypatch.setattr("torch._inductor.config.compile_threads", 1)
     torch.compiler.reset()
     plain, compiled = (
         runs.weights(runs.train(root, "source_only_lenet_usps-to-mnist", SGD, compile=compile))

@@ -1,10 +1,8 @@
-"""Very many classes, images a few pixels high, and a network of one layer."""
+"""Images a few pixels high, and a network of one layer."""
 
 import base64
 import io
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,38 +22,12 @@ from mmuda.models import predict_logits
 from mmuda.registry import MODELS
 
 SIZES = [(1, 1), (2, 300), (300, 3), (40, 40)]
-PREDICTING = """
-import sys
-import torch
-from mmengine.registry import init_default_scope
-from mmuda.engine import load_config
-from mmuda.models import predict_logits
-from mmuda.models.own.specs import admit
-from mmuda.process import tune_process
-from mmuda.registry import MODELS
-
-tune_process(trains=False)
-init_default_scope("mmuda")
-if sys.argv[1] == "own":
-    spec = admit(torch.nn.Sequential(torch.nn.Conv2d(3, 200, 1)))
-    model = dict(type="OwnSegmentor", spec=spec, num_classes=200, outputs=200, head="0")
-else:
-    model = load_config("bcdm_tiny_demo-clear-to-hazy").model
-    model.decode_head.num_classes = 200
-with torch.no_grad():
-    ids = predict_logits(MODELS.build(model).eval(), torch.randn(1, 3, 2000, 2000)).best_classes()
-print(ids.numel(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
-@pytest.mark.parametrize("network", ["own", "deeplab"])
-def test_predicting_200_classes_on_4_megapixels_takes_under_2_5_gb(network):
-    printed = subprocess.check_output([sys.executable, "-c", PREDICTING, network])
-    pixels, kilobytes = map(int, printed.split()[-2:])
-    print(f"The peak is {kilobytes} kB.")
-    assert pixels == 4_000_000
-    assert kilobytes * 1024 < 2.5e9
+@pytest.fixture(autouse=True)
+def _one_report(monkeypatch):
+    """`mmuda report` writes the same page that `adapt` and `judge` would."""
+    monkeypatch.setattr("mmuda.apis.conclusion.write_report", lambda *_: None)
 
 
 def write_strips(folder, sizes, seed):

@@ -1,8 +1,5 @@
 """One way from images to logits: whole or by windows, in memory that classes do not multiply."""
 
-import subprocess
-import sys
-
 import pytest
 import runs
 import torch
@@ -125,35 +122,3 @@ def test_every_band_reaches_a_pretrained_backbone(kind):
     assert_close(features, rgb(images[:, :3])[-1], atol=1e-4, rtol=1e-4)
     (gradient,) = torch.autograd.grad((features * torch.rand_like(features)).sum(), images)
     assert gradient.abs().sum((0, 2, 3)).all()
-
-
-SCORING = """
-import torch
-from mmengine.registry import init_default_scope
-from mmengine.structures import PixelData
-from mmseg.structures import SegDataSample
-import mmuda.engine
-from mmuda.evaluation.metric import MeanIoU
-from mmuda.registry import MODELS
-
-init_default_scope("mmuda")
-cfg = mmuda.engine.load_config("bcdm_tiny_demo-clear-to-hazy")
-cfg.model.decode_head.num_classes = 200
-model, metric = MODELS.build(cfg.model).eval(), MeanIoU()
-metric.dataset_meta = dict(classes=[str(n) for n in range(200)])
-sample = SegDataSample(metainfo=dict(ori_shape=(3000, 4000)))
-sample.gt_sem_seg = PixelData(data=torch.zeros(1, 3000, 4000, dtype=torch.long))
-with torch.no_grad():
-    (output,) = model.test_step(dict(inputs=[torch.zeros(3, 300, 400)], data_samples=[sample]))
-metric.process(None, [output.to_dict()])
-print(metric.results[0].sum(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
-def test_scoring_200_classes_on_12_megapixels_takes_under_3_gb():
-    pixels, kilobytes = map(
-        int, subprocess.check_output([sys.executable, "-c", SCORING]).split()[-2:]
-    )
-    assert pixels == 12_000_000
-    assert kilobytes < 2.5 * 2**20

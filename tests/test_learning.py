@@ -98,7 +98,9 @@ class Domain:
         noisy = signs + 0.3 * torch.randn(signs.shape, generator=random)
         squares = F.pad(noisy, (0, 0, 0, 0, 0, 1), value=task.glare if task else 0)
         if task and task.cue:
-            squares[:, 0] = 0.5 * signs[:, 0] + 0.75 * torch.randn(shape, generator=random.manual_seed(2))
+            squares[:, 0] = 0.5 * signs[:, 0] + 0.75 * torch.randn(
+                shape, generator=random.manual_seed(2)
+            )
             squares[:, 2] *= signs[:, 0]
         side = 32 if segments else 4
         self.images = F.interpolate(squares, side)

@@ -1,11 +1,10 @@
-"""Every registered method keeps the loop's promises, and so does the one in the docs."""
+"""Every registered method keeps the loop's promises."""
 
 import random
 import re
-import subprocess
-import sys
 from pathlib import Path
 
+import jobs
 import pytest
 import runs
 import torch
@@ -116,10 +115,10 @@ def test_a_method_on_another_task_is_refused(root):
 
 
 def test_two_moons():
-    script = [sys.executable, REPOSITORY / "examples/two_moons.py", "--out", "moons.png"]
-    script += ["--steps", "400"]
-    printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
-    scores = dict(re.findall(r"(.+): ([\d.]+)%", printed))
+    printed = jobs.script(
+        REPOSITORY / "examples/two_moons.py", "--out", "moons.png", "--steps", 400
+    )
+    scores = dict(re.findall(r"(.+): ([\d.]+)% of the target", printed))
     assert list(scores) == ["Source only", "MCD", "SWD", "BCDM"]
     # Which is ahead on one seed turns on rounding, so docs/results.md has that, over three.
     assert min(map(float, scores.values())) > 70

@@ -71,7 +71,7 @@ def test_grey_and_coloured_digits_are_both_timed(capsys):
     assert "svhn-to-mnist" in capsys.readouterr().out
 
 
-def test_a_shared_first_stage_trains_once_and_changes_no_weight(root, capsys):
+def test_a_shared_first_stage_trains_once_and_changes_no_weight(root, capsys, forked_workers):
     flags = ["reproduce", *DIGITS, "--data-root", str(root), "--methods", "source-only", "dann"]
     assert not main([*flags, "--device", "cpu", "cpu"])
     assert len([*Path("work_dirs/tables/first_stages").glob("*/iter_*.pth")]) == 1

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config
+from PIL import Image
 
 from mmuda import engine
 from mmuda.datasets import demo_scenes
@@ -34,6 +35,11 @@ def tiny_config(task: str, method: dict[str, Any], data_root: Path) -> Config:
             for step in dataset["pipeline"]:
                 step.update(_SMALL_IMAGES.get(step["type"], {}))
     built = METHODS.build(method)
+    if task == "segmentation" and "two_scales" not in built.needs:
+        for file in (data_root / demo_scenes.FOLDER).rglob("*.png"):
+            with Image.open(file) as scene:
+                half = scene.resize((scene.width // 2, scene.height // 2), Image.Resampling.NEAREST)
+            half.save(file)
     if not built.uses_source:  # Such methods train the normalisation.
         cfg.model.backbone.norm_cfg = dict(type="BN")
         cfg.model.backbone.frozen_stages = -1

@@ -15,7 +15,7 @@ from mmuda.files import relative_path
 from mmuda.io.images import write_png
 from mmuda.io.output_names import InputFolder
 from mmuda.io.outputs import OutputFolder
-from mmuda.io.palettes import overlay
+from mmuda.io.overlays import outlined
 from mmuda.io.prediction_table import PredictionTable
 from mmuda.io.rasters import open_raster
 from mmuda.registry import HOOKS
@@ -47,7 +47,7 @@ class PredictionHook(Hook):
     def before_test(self, runner: Any) -> None:
         dataset = runner.test_dataloader.dataset
         classes = list(dataset.metainfo["classes"])
-        self._palette = dataset.metainfo["palette"]
+        self._palette, self._classes = dataset.metainfo["palette"], classes
         self._values = np.arange(len(classes))
         if self.mask_format == "cityscapes":
             if classes != list(label_sets.CITYSCAPES):
@@ -76,7 +76,8 @@ class PredictionHook(Hook):
             if self.mask_dir:
                 self._write(self._folders[self.mask_dir], key, self._values[predicted])
             if self.overlay_dir:
-                painted = overlay(picture_of(self._infos[key]), predicted, self._palette)
+                image = picture_of(self._infos[key])
+                painted = outlined(image, predicted, self._palette, self._classes)
                 self._write(self._folders[self.overlay_dir], key, painted)
 
     def _write(self, folder: OutputFolder, key: tuple[str, int | None], pixels: np.ndarray) -> None:
