@@ -227,7 +227,6 @@ def test_it_gains_where_source_only_fails(name, monkeypatch):
         monkeypatch.setattr(Distortion, "__call__", lambda self, net, images: images)
     task = next((task for starts, task in TASKS.items() if name.startswith(starts)), FAR)
     baseline, score = scores(name, task)
-    print("SCORES", name, round(baseline), round(score))
     assert baseline < 85
     assert score > baseline + LEAST_GAIN
 

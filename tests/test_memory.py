@@ -18,7 +18,7 @@ from mmuda.evaluation.metric import MeanIoU
 from mmuda.models import inference, predict_logits, rows, windows
 from mmuda.models.own import wrappers
 from mmuda.models.own.specs import admit
-from mmuda.models.segmentors import bi_decoder
+from mmuda.models.segmentors import bi_decoder, masks
 from mmuda.registry import MODELS
 
 CLASSES = 200
@@ -44,7 +44,7 @@ class Peak(TorchDispatchMode):
 def smaller_limits(monkeypatch):
     init_default_scope("mmuda")
     limits = {"_STRIP": rows, "_MOST_KEPT": windows, "_BAND": windows, "_MOST_SCORES": wrappers}
-    limits |= {"_MOST_FUSED": bi_decoder}
+    limits |= {"_MOST_FUSED": bi_decoder, "_MOST_LOGITS": masks}
     for name, module in limits.items():
         monkeypatch.setattr(module, name, getattr(module, name) // SCALE**2)
     window = tuple(side // SCALE for side in inference.SMALL_WINDOW)
@@ -74,7 +74,6 @@ def test_predicting_takes_half_of_what_all_logits_would(network, smaller_limits)
     with torch.no_grad(), Peak() as peak:
         ids = predict_logits(model, torch.randn(1, 3, side, side)).best_classes()
     assert ids.shape == (1, side, side)
-    print("PEAK", peak.bytes / (4 * CLASSES * side**2))
     assert peak.bytes < 4 * CLASSES * side**2 / 2
 
 
@@ -89,7 +88,6 @@ def test_scoring_takes_a_tenth_of_what_all_logits_would(smaller_limits):
         (output,) = model.test_step(batch)
         metric.process(None, [output.to_dict()])
     assert metric.results[0][None].sum() == height * width
-    print("PEAK", peak.bytes / (4 * CLASSES * height * width))
     assert peak.bytes < 4 * CLASSES * height * width / 10
 
 

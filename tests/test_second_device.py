@@ -50,7 +50,7 @@ def test_the_commands_on_a_segmentor(monkeypatch):
         mmuda.report("run")
         with pytest.raises(Training):
             mmuda.distill("run", "small", iters=2, pretrained="none")
-    assert len(list(Path("small", TAUGHT).iterdir())) >= 6, "the teacher's labels"
+    assert len(list(Path("small", TAUGHT).glob("*.npz"))) == 6, "the teacher's labels"
 
 
 def test_the_commands_on_a_classifier(root):
