@@ -60,7 +60,7 @@ def _cells(probe: Probe, dataset: Any, images: int) -> tuple[Tensor, Tensor]:
     with model.backbone.register_forward_hook(lambda *call: maps.append(call[2][-1])):
         for batch in tracked(batches, "Judging: reverse validation"):
             data = model.data_preprocessor(batch, False)
-            logits = sum(model.coarse_logits(model.extract_feat(data["inputs"])))
+            logits = torch.stack(model.coarse_logits(model.extract_feat(data["inputs"]))).sum(0)
             mask = data["data_samples"][0].get("gt_sem_seg")
             ids = logits.argmax(1) if mask is None else mask.data
             features = maps.pop()[0].float()
