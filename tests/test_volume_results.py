@@ -12,6 +12,7 @@ from volumes import CLASSES, NUMBER, PATIENT, labels, save, scan, series
 
 import mmuda
 from mmuda.apis import predict as predicting
+from mmuda.cli import main
 from mmuda.datasets.geometry import at_one_scale
 from mmuda.deploy.base import TILE, BasePredictor
 from mmuda.deploy.model import Model
@@ -136,6 +137,21 @@ def test_a_run_on_volumes_from_start_to_end(tmp_path, monkeypatch, capfd):
     mmuda.predict("run", ["val", "target"], "predicted", objects=True)
     again = mmuda.score("predicted/masks/val", "truth", "classes.txt")["per_class_dice"]
     assert again == pytest.approx(scored, abs=2)
+
+    assert not main(["suggest", "run", "-n", "2", "--out", "to_label"])
+    assert_same("to_label/images/b.nii.gz", save("b.mha", scan(IDS[:, ::-1], 1)))
+    chosen = sorted(int(row["slice"]) - 1 for row in read_csv(Path("to_label/slices.csv")))
+    guessed, predicted = (
+        voxels(f"{f}/b.nii.gz") for f in ("to_label/masks", "predicted/masks/target")
+    )
+    assert len(chosen) == 2 and not np.delete(guessed, chosen, 0).any()
+    assert np.mean(guessed[chosen] == predicted[chosen]) > 0.95
+    guessed[chosen] = IDS[1:3]
+    save("to_label/masks/b.nii.gz", guessed)
+    places = {name: data[name] for name in ("source", "source_masks", "classes", "target")}
+    findings = mmuda.check(**places, target_masks="to_label/masks")
+    assert not findings.problems
+    assert [sample.page for sample in findings.samples_of("labelled_target")] == chosen
 
     written = [f for f in Path().rglob("*") if f.is_file() and f.parts[0] != "target"]
     texts = [f.read_bytes() for f in written] + ["".join(capfd.readouterr()).encode()]

@@ -19,8 +19,11 @@ from mmuda.evaluation.suggestions import most_useful
 from mmuda.files import StrPath
 from mmuda.io.guess_formats import BY_STEM, IMAGES, WRITERS, Guesses
 from mmuda.io.images import write_png
+from mmuda.io.listing import result_names
 from mmuda.io.rasters import open_raster
+from mmuda.io.slice_guesses import NamedSlice, write_slice_masks, write_slices
 from mmuda.io.tables import write_csv
+from mmuda.io.volume_writing import volume_name
 from mmuda.models.feature_cache import sharing_features
 from mmuda.planner.first_images import first_images
 from mmuda.runs.choice import Chosen, chosen_model
@@ -41,7 +44,8 @@ _SHOWN_BY_TOOLS = (".jpg", ".jpeg", ".png", ".bmp")
 class Suggestions:
     """The images, most useful first, and the folder or file with the `chosen` model's guesses.
 
-    With no run there is no model, so all but `images` are None.
+    With no run there is no model, so all but `images` are None. A volume is listed once for each
+    of its slices, which `slices.csv` names.
     """
 
     images: list[Path]
@@ -95,7 +99,7 @@ def suggest(
         if run is not None or places.keys() != {"target"}:
             raise UserError("Give either a RUN or, to start with no model, --target alone.")
         infos = first_images(places["target"], n, pretrained)
-    names = _save_images(infos, [*map(Path, places["target"])], folder, format, "segmentation")
+    names, _ = _save_images(infos, [*map(Path, places["target"])], folder, format, "segmentation")
     GuessRecord(folder, suggested=True)  # It keeps the copies from counting as target images.
     return Suggestions([folder / IMAGES / name for name in names.values()])
 
@@ -109,20 +113,23 @@ def _with_guesses(
         raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
     targets, probe = _targets_of(trained), Probe(trained)
     infos = {index: probe.data.target.get_data_info(index) for index in most_useful(probe, count)}
-    names = _save_images(infos, targets, folder, format, trained.task)
+    names, slices = _save_images(infos, targets, folder, format, trained.task)
     record = GuessRecord(folder, suggested=True)
-    guesses = {names[index]: _guess(probe, index) for index in tracked(names, "Guessing")}
+    found = {index: _guess(probe, index) for index in tracked(names, "Guessing")}
+    guesses = {names[index]: own for index, own in found.items() if index not in slices}
     if trained.task == "segmentation":
-        for name, mask in guesses.items():
-            record.add_mask(name, mask)
+        for index, mask in found.items():
+            record.add_mask(slices[index].file if index in slices else names[index], mask)
         about = trained.classes, trained.palette, trained.meta.get("mask_values")
-        labels = WRITERS[format](Guesses(folder, guesses, *about))
+        labels = WRITERS[format](written := Guesses(folder, guesses, *about))
+        write_slice_masks(written, {own: found[index] for index, own in slices.items()})
     else:
         labels = folder / "labels.csv"
         rows = [(Path(IMAGES, i).as_posix(), trained.classes[c]) for i, c in guesses.items()]
         write_csv(labels, ("path", "label"), rows)
         record.add_list(labels)
-    return Suggestions([folder / IMAGES / name for name in guesses], labels, trained.task, chosen)
+    images = [folder / IMAGES / name for name in names.values()]
+    return Suggestions(images, labels, trained.task, chosen)
 
 
 def _targets_of(trained: Trained) -> list[Path]:
@@ -134,8 +141,11 @@ def _targets_of(trained: Trained) -> list[Path]:
 
 def _save_images(
     infos: Mapping[int, Any], targets: Sequence[Path], folder: Path, format: str, task: str
-) -> dict[int, Path]:
-    """Each is saved under its path in its target folder. Returns these paths."""
+) -> tuple[dict[int, Path], dict[int, NamedSlice]]:
+    """Each is saved under its path in its target folder.
+
+    Returns these paths, and the images that are saved as slices of their whole volumes.
+    """
     folders = [place.parent if place.is_file() else place for place in targets]
     files = {file: name for name, file in named_files(folders).items()}
     pieces = {index: _piece_of(info) for index, info in infos.items()}
@@ -145,10 +155,21 @@ def _save_images(
         name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
         names[index] = name if index in copied else name.with_suffix(_SAVED_AS[task])
     _refuse_shared_names(names, pieces, task == "segmentation" and format in BY_STEM)
+    slices = _slices_among(pieces, files) if (task, format) == ("segmentation", "masks") else {}
     make_folder(folder / IMAGES, "--out")
-    for index, name in names.items():
-        _save_image(folder / IMAGES / name, infos[index], index in copied)
-    return names
+    for index in names.keys() - slices.keys():
+        _save_image(folder / IMAGES / names[index], infos[index], index in copied)
+    write_slices(folder, [*slices.values()])
+    return names | {index: own.name for index, own in slices.items()}, slices
+
+
+def _slices_among(pieces: Mapping[int, Piece], files: Mapping[Path, Path]) -> dict[int, NamedSlice]:
+    """The pieces that are whole slices of a volume that can be written."""
+    names, slices = result_names(files), {}
+    for index, (file, page, window) in pieces.items():
+        if (grid := open_raster(file).grid) and grid.is_regular and not window:
+            slices[index] = NamedSlice(file, volume_name(file, names[file]), page or 0)
+    return slices
 
 
 @torch.no_grad()

@@ -58,11 +58,12 @@ def _did_labels_help(gain: Mapping[str, Any]) -> str:
 def _comparison(verdict: Mapping[str, Any]) -> Iterator[str]:
     if gain := verdict.get("gain"):
         low, high = gain["interval"]
+        units = "volumes" if "volumes" in gain else "images"
         yield (
-            f"On {gain['images']} labelled target images, {gain['metric'].replace('_', ' ')} is "
+            f"On {gain[units]} labelled target {units}, {gain['metric'].replace('_', ' ')} is "
             f"{gain['adapted']:.1f} against the {baseline_name(verdict)}'s "
             f"{gain['source_only']:.1f}: {gain['gain']:+.1f} points (95% interval {low:+.1f} to "
-            f"{high:+.1f}, over images and not over seeds)."
+            f"{high:+.1f}, over {units} and not over seeds)."
         )
         worse = (f"{name} ({change:+.1f})" for name, change in gain["worse"].items())
         yield f"Classes that got worse: {some(worse, 20) or 'none'}."

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import entropy
 
 from mmuda.datasets.configs import dataset_configs
-from mmuda.datasets.scenes import full_name
+from mmuda.datasets.scenes import full_name, volume_of
 from mmuda.evaluation.bootstrap import paired_gain
 from mmuda.evaluation.probe import Probe, Samples
 from mmuda.evaluation.reverse import can_reverse, reverse_score
@@ -121,7 +121,8 @@ def _to_label(probe: Probe) -> dict[str, list[str]]:
     with suppress(UserError):
         if all(dataset["type"] in OWN_FOLDERS for dataset in targets):
             infos = map(probe.data.target.get_data_info, most_useful(probe, _TO_LABEL))
-            return {"to_label": [*map(full_name, infos)]}
+            names = (volume_of(info) or full_name(info) for info in infos)  # A volume scores whole.
+            return {"to_label": [*dict.fromkeys(names)]}
     return {}
 
 

@@ -67,5 +67,6 @@ def _touching(
     for starts in product(range(3), repeat=kinds.ndim):
         shifted = tuple(map(slice, starts, np.add(starts, kinds.shape)))
         alike = (kinds > 0) & (kinds == next_kinds[shifted])
-        pairs.append(np.stack([parts[alike], next_parts[shifted][alike]]))
-    return np.unique(np.concatenate(pairs, 1), axis=1)
+        codes = parts[alike].astype(np.int64) << 32 | next_parts[shifted][alike]
+        pairs.append(codes[np.diff(codes, prepend=0) != 0])  # Sorting every repeat would be slow.
+    return np.stack(np.divmod(np.unique(np.concatenate(pairs)), 2**32))
