@@ -23,6 +23,7 @@ nav:
   - Your own data:
       - own-data.md
       - own-model.md
+      - volumes.md
       - objects.md
       - planning.md
       - labelling.md
