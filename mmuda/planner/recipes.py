@@ -1,9 +1,10 @@
 """How each network is trained, whatever the data, and the methods that `adapt` offers."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from mmuda.engine.config import configs_folder, load_config, shipped_configs, stage_configs
 from mmuda.utils.errors import UserError, some
@@ -27,6 +28,7 @@ class Recipe:
         ten_crops: whether a classifier is scored on ten crops.
         zooms: whether each domain has a size of its own, around which its crops are zoomed.
         is_large: whether a batch needs more memory than a small GPU has.
+        grows: whether more classes get a wider decoder and a longer schedule.
     """
 
     model: str | None
@@ -45,6 +47,22 @@ class Recipe:
     guard_probe: int = 32
     zooms: bool = False
     is_large: bool = False
+    grows: bool = False
+
+    def for_classes(self, count: int) -> Self:
+        """The sizes were measured for 2 and for 11 classes. They lie on that line up to 20."""
+        if not self.grows or count <= 2:
+            return self
+        growth = min((count - 2) / 9, 2)
+        width = 16 + 8 * math.ceil(2 * growth)
+        changes = {
+            "model.neck": dict(
+                out_channels=width, hidden=64 + 2 * width, patch_dropout=0.1 * max(1 - growth, 0)
+            ),
+            "model.decode_head": dict(in_channels=width, channels=width),
+            **_stages(iters=(240 + round(400 * growth), 40 + round(20 * growth))),
+        }
+        return replace(self, changes={**self.changes, **changes}, sampler="ClassBalancedSampler")
 
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
@@ -143,6 +161,7 @@ RECIPES = {
             crop=(224, 224),
             guard_probe=16,
             zooms=True,
+            grows=True,
         ),
         "unet-r18": Recipe(
             "unet_r18",
