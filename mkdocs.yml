@@ -25,6 +25,7 @@ nav:
       - own-model.md
       - volumes.md
       - objects.md
+      - overlap.md
       - planning.md
       - labelling.md
       - judging.md

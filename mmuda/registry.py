@@ -26,6 +26,7 @@ TRANSFORMS = _child(
     "mmuda.datasets.transforms",
     "mmuda.datasets.geometry",
     "mmuda.datasets.varying",
+    "mmuda.datasets.shape_loading",
     "mmuda.datasets.taught",
     "mmuda.datasets.degradations",
     "mmuda.runs.migrations",

@@ -42,6 +42,7 @@ class Bright(BasePredictor):
     """Finds the pixels that are brighter than 100."""
 
     task, classes, meta, palette = "segmentation", CLASSES, {}, palette_for(CLASSES)
+    label_table = None
 
     def __init__(self, tile=None):
         super().__init__(self, tile, InputSpec((0,) * 3, (1,) * 3, scaling=Scaling()), TILE)

@@ -38,6 +38,8 @@ class ByValue(BasePredictor):
     task, classes, meta = "segmentation", CLASSES.split(), {}
     palette = palette_for(classes)
 
+    label_table = None
+
     def __init__(self):
         super().__init__(self, None, InputSpec((0,) * 3, (1,) * 3, scaling=UNITS), TILE)
 

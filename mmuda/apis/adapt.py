@@ -53,6 +53,7 @@ def adapt(
     mask_threshold: float | None = None,
     undrawn_is_empty: bool = False,
     skip_unmasked: bool = False,
+    flat_masks: bool = False,
     trust_guesses: bool = False,
     method: str = "default",
     backbone: str | None = None,
@@ -95,6 +96,7 @@ def adapt(
         mask_threshold: mask values above this are the second class.
         undrawn_is_empty: in `target_masks`, an image with nothing drawn on it is all background.
         skip_unmasked: leave out the source and validation images that have no mask.
+        flat_masks: learn one class for each pixel, with no overlaps and no rims of objects.
         trust_guesses: accept labels that are a model's untouched guesses.
         method: "default", "source_only", or a method such as "bcdm".
         backbone: the network, if not the one that the plan chooses.
@@ -131,7 +133,7 @@ def adapt(
         require_tracker(track)
     places = dict(source=source, source_masks=source_masks, classes=classes, target=target)
     places |= dict(target_masks=target_masks, target_labels=target_labels)
-    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
+    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked, flat_masks)
     size, tile = (shape and (shape[1], shape[0]) for shape in (size, tile))
     budget = (train_options.get("iters"), train_options.get("batch_size"))
     model_run = None if checkpoint or from_run else _run_named(model)

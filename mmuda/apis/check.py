@@ -15,6 +15,7 @@ from mmuda.planner.data.checks import check_datasets, check_inputs
 from mmuda.planner.data.contact_sheet import Predict
 from mmuda.planner.data.findings import Findings
 from mmuda.planner.data.inputs import Inputs, ReadingRules
+from mmuda.planner.data.reading import Outputs
 from mmuda.planner.own_model.mmseg_start import StartingModel
 from mmuda.planner.own_model.options import ModelOptions
 from mmuda.planner.own_model.sigmoids import require_right_activation
@@ -22,6 +23,7 @@ from mmuda.planner.rules import Choices, Hardware, make_plan
 from mmuda.planner.untouched import untouched_predictions
 from mmuda.runs.places import Paths
 from mmuda.utils.errors import UserError
+from mmuda.utils.label_table import LabelTable
 
 
 def check(
@@ -44,6 +46,7 @@ def check(
     size: tuple[int, int] | None = None,
     undrawn_is_empty: bool = False,
     skip_unmasked: bool = False,
+    flat_masks: bool = False,
     trust_guesses: bool = False,
     **places: Paths,
 ) -> Findings:
@@ -66,7 +69,7 @@ def check(
     Examples:
         >>> mmuda.check(source="photos", target="new photos").problems
     """
-    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked)
+    for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked, flat_masks)
     rules = ReadingRules(tuple(ignore), bands, value_range, nodata, *for_masks)
     if config is None:
         if data_root or pair or cfg_options:
@@ -90,7 +93,8 @@ def check(
         "segmentation" if segments else "classification",
         cfg.train_dataloader.get("classes"),
     )
-    return check_datasets(task, configs, out, classes=classes or (), trust_guesses=trust_guesses)
+    outputs = Outputs("run", LabelTable.of(cfg.model))
+    return check_datasets(task, configs, out, None, classes or (), None, (), trust_guesses, outputs)
 
 
 def _predictions(

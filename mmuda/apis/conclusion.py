@@ -7,6 +7,7 @@ from typing import Any
 from mmuda.evaluation.estimate import estimate
 from mmuda.evaluation.explanation import explain
 from mmuda.evaluation.next_steps import next_steps
+from mmuda.evaluation.object_scores import object_sentence
 from mmuda.evaluation.probe import Probe
 from mmuda.evaluation.report.sections import REPORT, write_report
 from mmuda.evaluation.selection import metrics_of
@@ -31,6 +32,7 @@ def conclude(probes: list[Probe], rescore: bool) -> dict[str, Any]:
     for probe in probes:
         if rescore or (probe.data.val and not read_results(probe.trained.path.parent)["metrics"]):
             _rescore(probe)
+        _score_objects(probe)
     adapted, *baseline = probes
     run = adapted.trained.path.parent
     results = read_results(run)
@@ -68,6 +70,12 @@ def _rescore(probe: Probe) -> None:
     )
 
 
+def _score_objects(probe: Probe) -> None:
+    if metrics := probe.object_metrics():
+        results = read_results(folder := probe.trained.path.parent)
+        write_json(folder / RESULTS, results | {"metrics": results["metrics"] | metrics})
+
+
 def _closing_lines(run: Path, results: Mapping[str, Any]) -> list[str]:
     verdict = results["verdict"]
     lines = [*_score_lines(results), *explain(verdict)]
@@ -82,6 +90,7 @@ def _score_lines(results: Mapping[str, Any]) -> list[str]:
     if results["metrics"]:
         whose = " of the adapted model" if results["chosen"]["model"] == "source_only" else ""
         lines = [f"Score{whose} on the labelled target: {_scores(results['metrics'], results)}."]
+        lines += filter(None, [object_sentence(results["metrics"])])
         if teacher.get("metrics"):
             lines.append(f"Its teacher scores {_scores(teacher['metrics'], results)}.")
     if "agreement" in teacher:

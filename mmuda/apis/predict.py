@@ -10,7 +10,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mmuda.deploy.base import BasePredictor
-from mmuda.deploy.mask_files import MaskWriter, masks_for
+from mmuda.deploy.layer_files import LayerWriter
+from mmuda.deploy.mask_files import MaskWriter
 from mmuda.deploy.objects.files import ObjectWriter
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import pages_of
@@ -102,6 +103,10 @@ def predict(
         raise UserError(
             "--tile, --mask-values and --objects are for segmentation, and this run classifies."
         )
+    if mask_values and predictor.layered_classes:
+        raise UserError(
+            "This model's classes overlap, so each gets a mask of 0 and 1. Leave --mask-values out."
+        )
     for file in dict.fromkeys(file for own in folders for file in own.files):
         with _reporting(file, outcome):
             raster = open_raster(file)
@@ -122,7 +127,8 @@ def predict(
             _refuse_a_users_folders(out)
             folder = OutputFolder(out)
             measured = ObjectWriter(predictor, folder) if objects else None
-            writer = MaskWriter(predictor, folder, mask_values, bar.update, measured)
+            kind = LayerWriter if predictor.layered_classes else MaskWriter
+            writer = kind(predictor, folder, mask_values, bar.update, measured)
             _segment(writer, _among(folders, rasters), rasters, outcome)
             if measured:
                 measured.save_tables()
@@ -176,7 +182,7 @@ def _segment(
             writer.write(raster, names[file])
             outcome.done.append(file)
             if file in renamed:
-                outcome.renamed[file] = masks_for(raster, names[file])[0]
+                outcome.renamed[file] = writer.files_for(raster, names[file])[0]
 
 
 def _classify(

@@ -1,5 +1,6 @@
 """mIoU of a folder of predicted masks against a folder of labels."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from mmuda.datasets import label_sets
 from mmuda.evaluation.confusion import confusion_matrix, iou_scores, volume_scores
+from mmuda.evaluation.layer_scores import counts_of_layers, predicted_layers
 from mmuda.files import StrPath, list_files
 from mmuda.io.arrays import ARRAY_ENDINGS
 from mmuda.io.classes_file import doubt_of_spellings, doubt_of_title
@@ -16,7 +18,10 @@ from mmuda.io.mask_sets import Mask, MaskSet, class_list, find_masks
 from mmuda.io.masks import IGNORE, MaskFormat, read_values
 from mmuda.io.pairing import MASK_ENDINGS, pair_up
 from mmuda.io.rasters import open_raster
+from mmuda.io.shapes import read_shapes
 from mmuda.io.unread import note_on_unread
+from mmuda.planner.data.reading import warning_of_overlap
+from mmuda.planner.data.shape_counts import ShapeCounts
 from mmuda.utils.errors import UserError, some
 
 _PRESETS = {
@@ -37,7 +42,7 @@ def score(
     """IoU and Dice of masks paired by relative path, whatever their extensions.
 
     Args:
-        predictions: masks of class ids.
+        predictions: masks of class ids or, where classes overlap, a folder of masks for each.
         labels: a folder of masks, a COCO file, or a table of run-length codes.
         classes: a classes file, or `cityscapes` or `camvid` for those labels as downloaded.
         ignore: label values to leave out.
@@ -55,12 +60,15 @@ def score(
     """
     folder, labels, classes = Path(predictions), Path(labels), Path(classes)
     guesses, listed = _masks_in(folder, MASK_ENDINGS), None
+    layers: dict[int, Path] = {}
     if not classes.is_file() and (preset := _PRESETS.get(str(classes).lower())):
         names, found = list(preset[0]), _preset_masks(guesses, labels, preset[1], ignore)
     else:
         listed = class_list(classes, labels, ignore)
         if not labels.is_file():
             _masks_in(labels, (*MASK_ENDINGS, *ARRAY_ENDINGS, ".json", ".txt"))
+        if layers := predicted_layers(folder, listed.names):
+            guesses = _masks_in(folder := layers[min(layers)], MASK_ENDINGS)
         names, found = (
             listed.names,
             find_masks(folder, guesses, labels, listed, ignore, mask_pattern, mask_threshold),
@@ -74,8 +82,8 @@ def score(
         raise UserError("\n  ".join(["Masks are paired by relative path, and", *unpaired]))
     if doubts := [*filter(None, [doubt_of_spellings(names)]), *found.doubts]:
         raise UserError("\n  ".join(doubts[:5]))
-    confusion = np.zeros((len(names), len(names)), np.int64)
-    volumes = {}
+    confusion = np.zeros([len(names) + bool(layers)] * 2, np.int64)
+    volumes, shapes = {}, list[ShapeCounts]()
     for guess, mask in found.masks.items():
         raster, origin = (
             open_raster(folder / guess, "mask"),
@@ -85,14 +93,22 @@ def score(
             raise UserError(problem)
         own = np.zeros_like(confusion)
         for page in range(raster.pages):
-            predicted, truth = read_values(raster.path, page), mask.read(page)
+            if layers:
+                files = {index: place / guess for index, place in layers.items()}
+                own += counts_of_layers(files, mask, page, len(names))
+                continue
+            true = read_shapes(mask.format, mask.path, page)
+            shapes.append(ShapeCounts.of(true, len(names)))
+            predicted, truth = read_values(raster.path, page), true.ids
             if raster.nodata not in (None, *range(len(names))) and predicted.shape == truth.shape:
                 truth[predicted == raster.nodata] = IGNORE  # The image had no data there.
             own += confusion_matrix(predicted, truth, len(names), origin)
         confusion += own
         if raster.grid:
             volumes[str(raster.path)] = own
-    amounts = (confusion.sum(0) + confusion.sum(1)).tolist()
+    if lost := warning_of_overlap(ShapeCounts.total(shapes), names, str(labels)):
+        print(f"Warning: {lost}", file=sys.stderr)
+    amounts = (confusion.sum(0) + confusion.sum(1)).tolist()[: len(names)]
     if listed and listed.may_have_title and (doubt := doubt_of_title(names, amounts)):
         raise UserError(doubt)
     return iou_scores(confusion, names) | volume_scores(volumes, names)

@@ -14,6 +14,7 @@ from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.pieces import Piece, named_files
 from mmuda.datasets.scenes import picture_of
 from mmuda.engine.config import require_count
+from mmuda.evaluation.object_scores import predicted_shapes
 from mmuda.evaluation.probe import Probe
 from mmuda.evaluation.suggestions import most_useful
 from mmuda.files import StrPath
@@ -21,6 +22,7 @@ from mmuda.io.guess_formats import BY_STEM, IMAGES, WRITERS, Guesses
 from mmuda.io.images import write_png
 from mmuda.io.listing import result_names
 from mmuda.io.rasters import open_raster
+from mmuda.io.shapes import Shapes
 from mmuda.io.slice_guesses import NamedSlice, write_slice_masks, write_slices
 from mmuda.io.tables import write_csv
 from mmuda.io.volume_writing import volume_name
@@ -111,18 +113,25 @@ def _with_guesses(
     trained.relocate(places)
     if trained.task == "classification" and format != "masks":
         raise UserError("--format is for segmentation. A classifier's guesses are a CSV file.")
+    layered = trained.label_table.layered if trained.label_table else []
+    if layered and format == "cvat":
+        raise UserError(
+            "This run's classes overlap, and CVAT's masks have one class for each pixel. For CVAT, "
+            "give --format coco."
+        )
     targets, probe = _targets_of(trained), Probe(trained)
     infos = {index: probe.data.target.get_data_info(index) for index in most_useful(probe, count)}
-    names, slices = _save_images(infos, targets, folder, format, trained.task)
+    names, slices = _save_images(infos, targets, folder, format, trained.task, bool(layered))
     record = GuessRecord(folder, suggested=True)
     found = {index: _guess(probe, index) for index in tracked(names, "Guessing")}
-    guesses = {names[index]: own for index, own in found.items() if index not in slices}
+    guesses = {names[index]: own.ids for index, own in found.items() if index not in slices}
     if trained.task == "segmentation":
-        for index, mask in found.items():
-            record.add_mask(slices[index].file if index in slices else names[index], mask)
+        for index, own in found.items():
+            record.add_mask(slices[index].file if index in slices else names[index], own.summed())
+        shapes = {names[index]: own for index, own in found.items()}
         about = trained.classes, trained.palette, trained.meta.get("mask_values")
-        labels = WRITERS[format](written := Guesses(folder, guesses, *about))
-        write_slice_masks(written, {own: found[index] for index, own in slices.items()})
+        labels = WRITERS[format](written := Guesses(folder, guesses, *about, shapes, layered))
+        write_slice_masks(written, {own: found[index].ids for index, own in slices.items()})
     else:
         labels = folder / "labels.csv"
         rows = [(Path(IMAGES, i).as_posix(), trained.classes[c]) for i, c in guesses.items()]
@@ -140,7 +149,12 @@ def _targets_of(trained: Trained) -> list[Path]:
 
 
 def _save_images(
-    infos: Mapping[int, Any], targets: Sequence[Path], folder: Path, format: str, task: str
+    infos: Mapping[int, Any],
+    targets: Sequence[Path],
+    folder: Path,
+    format: str,
+    task: str,
+    overlaps: bool = False,
 ) -> tuple[dict[int, Path], dict[int, NamedSlice]]:
     """Each is saved under its path in its target folder.
 
@@ -155,7 +169,8 @@ def _save_images(
         name = piece.name(files.get(piece.file) or Path(f"{index}_{piece.file.name}"))
         names[index] = name if index in copied else name.with_suffix(_SAVED_AS[task])
     _refuse_shared_names(names, pieces, task == "segmentation" and format in BY_STEM)
-    slices = _slices_among(pieces, files) if (task, format) == ("segmentation", "masks") else {}
+    fits_volumes = (task, format) == ("segmentation", "masks") and not overlaps
+    slices = _slices_among(pieces, files) if fits_volumes else {}
     make_folder(folder / IMAGES, "--out")
     for index in names.keys() - slices.keys():
         _save_image(folder / IMAGES / names[index], infos[index], index in copied)
@@ -173,13 +188,13 @@ def _slices_among(pieces: Mapping[int, Piece], files: Mapping[Path, Path]) -> di
 
 
 @torch.no_grad()
-def _guess(probe: Probe, index: int) -> np.ndarray:
-    """A mask of class ids, or one id."""
+def _guess(probe: Probe, index: int) -> Shapes:
+    """A classifier's has one id."""
     (batch,) = probe.batches(probe.data.target, [index])
     (output,) = probe.trained.model.test_step(batch)
     if probe.trained.task == "segmentation":
-        return np.asarray(output.pred_sem_seg.data[0].byte().cpu())
-    return np.asarray(output["scores"].argmax().cpu())
+        return predicted_shapes(output, probe.trained.label_table)
+    return Shapes(np.asarray(output["scores"].argmax().cpu()))
 
 
 def _piece_of(info: Mapping[str, Any]) -> Piece:

@@ -203,6 +203,11 @@ def _add_reading(parser: ArgumentParser) -> None:
         action="store_true",
         help="leave out the source and validation images that have no mask",
     )
+    add(
+        "--flat-masks",
+        action="store_true",
+        help="learn one class for each pixel, with no overlaps and no rims of objects",
+    )
     _add_trust(parser)
 
 

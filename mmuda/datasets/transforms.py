@@ -96,17 +96,23 @@ class ColorJitter(BaseTransform):
         return ((mean + contrast * (image - mean)) * gains).astype(np.float32)
 
 
+def mask_page(info: Mapping[str, Any]) -> tuple[str, int]:
+    """The file and the page that hold a sample's mask."""
+    is_of_one_page = "piece" in info and info["piece"].page is not None
+    return info["seg_map_path"], 0 if is_of_one_page else info.get("page", 0)
+
+
 def read_labels(info: Mapping[str, Any]) -> np.ndarray:
     """Class ids for a sample of one of our data sets or of a stock mmseg one."""
     if "mask_format" in info:
         _, own_page, covered = info.get("piece") or (None, None, None)
-        key = (info["seg_map_path"], info.get("page", 0) if own_page is None else 0)
+        key = mask_page(info)
         if not info.get("window"):
             return info["mask_format"].read(*key)
-        origin = (*key, info["img_path"], own_page, covered)
+        origin = (*key, info["img_path"], own_page, covered, type(info["mask_format"]))
         whole = info["scenes"].get(origin, lambda: info["mask_format"].read(*key))
         top, left, height, width = info["window"]
-        if covered and whole.shape != covered[2:]:
+        if covered and whole.shape[:2] != covered[2:]:
             return whole.copy()  # `LoadMask` names the difference.
         y, x = covered[:2] if covered else (0, 0)
         return cut(whole, (top - y, left - x, height, width)).copy()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,13 +17,23 @@ from mmuda.deploy.resampling import at_one_scale
 from mmuda.io.masks import IGNORE
 from mmuda.io.overlays import object_classes
 from mmuda.io.scaling import Scaling
+from mmuda.models.label_layer import LabelLayer
 from mmuda.models.rows import Rows
 from mmuda.models.windows import Windows
 from mmuda.runs.input_spec import InputSpec
+from mmuda.utils.label_table import LabelTable
 
 TILE = (1024, 1024)  # for a model that neither resizes nor has windows of its own
 _FRAMES = 2  # along each side of a tile, for a model that keeps one scale
 _MUCH = 2.5  # times the side of the training images
+
+
+class Strip(NamedTuple):
+    """Some rows of a prediction. `rims` is as `LabelLayer.rims` gives it."""
+
+    ids: np.ndarray
+    confidence: np.ndarray
+    rims: Any
 
 
 class BasePredictor(ABC):
@@ -42,6 +52,10 @@ class BasePredictor(ABC):
         self.classes: list[str] = model.classes
         self.palette, self.mask_values = model.palette, model.meta.get("mask_values")
         self.object_classes = object_classes(self.classes)
+        self.table: LabelTable | None = model.label_table
+        self.rimmed = self.table.rimmed if self.table else []
+        self.layered_classes = self.table.layered if self.table else []
+        self._layer = self.table and LabelLayer(self.table)
         self.spec, self.tile = spec, tile or (None if spec.resizes or spec.windows else usual_tile)
         if self.frame and spec.resizes and not tile:  # A wider scene is not shrunk to fit.
             self.tile = (_FRAMES * self.frame[0], _FRAMES * self.frame[1])
@@ -79,10 +93,27 @@ class BasePredictor(ABC):
         """What `segment` gives, a few rows at a time."""
         return (ids for ids, _ in self._strips_with_logits(page))
 
-    def confident_strips(self, page: Page) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """As `strips`, with the probability of each pixel's class."""
+    def confident_strips(self, page: Page) -> Iterator[Strip]:
+        """As `strips`, with the probability of each pixel's class, and any rims."""
         for ids, logits in self._strips_with_logits(page):
-            yield ids, logits.softmax(0).amax(0).cpu().numpy()
+            confidence, best = self._of_classes(logits).softmax(1).max(1, keepdim=True)
+            rims = self._layer and self._layer.rims(logits).gather(1, best)[0, 0].cpu().numpy()
+            yield Strip(ids, confidence[0, 0].cpu().numpy(), rims)
+
+    def layered_strips(self, page: Page) -> Iterator[tuple[np.ndarray, Strip]]:
+        """Where classes overlap: the flat ids, and a strip with a plane for each class.
+
+        Its `ids` are 1 on the class's pixels, 255 where there is no data, and 0 elsewhere.
+        """
+        assert self._layer
+        readers = (self._layer.layers, self._layer.probabilities, self._layer.rims)
+        for ids, logits in self._strips_with_logits(page):
+            layers, *others = (read(logits)[0].cpu().numpy() for read in readers)
+            yield ids, Strip(np.where(ids == IGNORE, ids, layers), *others)
+
+    def layers(self, image: np.ndarray | Page) -> np.ndarray:
+        """K×H×W, as the `ids` of `layered_strips`."""
+        return np.concatenate([own.ids for _, own in self.layered_strips(self._page(image))], 1)
 
     def work(self, size: tuple[int, int]) -> int:
         """For progress bars: a resized image takes a fixed time, and windows go by the area."""
@@ -119,11 +150,14 @@ class BasePredictor(ABC):
         top = 0
         with self._watching(page):
             for strip in self._at_full_size(page).strips():
-                ids = strip[0].max(0).indices.byte().cpu().numpy()
+                ids = self._of_classes(strip)[0].max(0).indices.byte().cpu().numpy()
                 if (missing := page.missing(top, top + len(ids))) is not None:
                     ids[missing] = IGNORE
                 top += len(ids)
-                yield ids, strip[0]
+                yield ids, strip
+
+    def _of_classes(self, logits: Tensor) -> Tensor:
+        return self._layer.class_logits(logits) if self._layer else logits
 
     def _watching(self, page: Page) -> AbstractContextManager[None]:
         """Encloses the passes over a page."""
@@ -140,7 +174,9 @@ class BasePredictor(ABC):
     def _slid(self, windows: Windows, page: Page) -> Rows:
         shape = (1, len(self.spec.mean), *page.size)
         pixels = Rows(shape, lambda *rows: torch.from_numpy(page.rows(*rows)).movedim(2, 0)[None])
-        return windows.slide(self._of_tile, pixels, len(self.classes))
+        return windows.slide(
+            self._of_tile, pixels, len(self.table.labels if self.table else self.classes)
+        )
 
     def _of_tile(self, tile: Tensor) -> Rows:
         return self._of_pixels(tile[0].movedim(0, 2).numpy())

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import numpy as np
 import tifffile
@@ -57,7 +58,7 @@ class MaskWriter:
         self._guesses, self._objects = GuessRecord(folder.folder), objects
         values = (own_values and predictor.mask_values) or range(len(predictor.classes))
         self._table, self._nodata = _value_table(np.array(values))
-        self._colours = None if own_values else _png_palette(predictor.palette)
+        self._colours = None if own_values else png_palette(predictor.palette)
 
     def names(
         self, inputs: Sequence[InputFolder], rasters: Mapping[Path, Raster]
@@ -65,7 +66,7 @@ class MaskWriter:
         """For each input, a name under which it replaces no other input's files."""
 
         def files_of(file: Path, name: Path) -> list[str]:
-            files = (*masks_for(rasters[file], name), *_overlays_for(rasters[file], name))
+            files = (*self.files_for(rasters[file], name), *overlays_for(rasters[file], name))
             return [own.as_posix() for own in files]
 
         folder = self._folder
@@ -75,10 +76,13 @@ class MaskWriter:
                 folder.note(own, folder.origin_of(file))
         return Namer(files_of, folder.owner, folder.origin_of).names(inputs)
 
+    def files_for(self, raster: Raster, name: Path) -> list[Path]:
+        return masks_for(raster, name)
+
     def _has_overlay(self, raster: Raster, name: Path) -> bool:
         """Whether version 0.2, which recorded no inputs, painted that overlay over this image."""
         with suppress(UserError):
-            painted = read_image(self._folder.folder / _overlays_for(raster, name)[0])
+            painted = read_image(self._folder.folder / overlays_for(raster, name)[0])
             if painted.shape[:2] == raster.size:
                 picture = next(pages_of(raster, self._predictor.spec.scaling)).shown()
                 every_id = np.arange(IGNORE + 1)
@@ -90,20 +94,35 @@ class MaskWriter:
     def write(self, raster: Raster, name: Path) -> None:
         if not self._objects:
             return self._write_masks(raster, name, [self._predictor.strips] * raster.pages)
-        folder = str(self._folder.folder)
-        with explaining_full_disk(folder), SpooledTemporaryFile(_SPOOLED, dir=folder) as spool:
+        with self._spool() as spool:
             pages = [PageObjects(self._predictor, spool) for _ in range(raster.pages)]
             self._write_masks(raster, name, [page.strips for page in pages])
             listed = listed_name(raster.path, name)
             self._objects.write(raster, listed, masks_for(raster, name), pages)
 
+    @contextmanager
+    def _spool(self) -> Iterator[IO[bytes]]:
+        folder = str(self._folder.folder)
+        with explaining_full_disk(folder), SpooledTemporaryFile(_SPOOLED, dir=folder) as spool:
+            yield spool
+
     def _write_masks(self, raster: Raster, name: Path, predicts: Sequence[_Predict]) -> None:
         """`predicts` has a function for each page."""
-        files, origin = masks_for(raster, name), self._folder.origin_of(raster.path)
         pages = pages_of(raster, self._predictor.spec.scaling)
         previews: list[tuple[Path, np.ndarray]] = []
-        shown = zip(pages, predicts, _overlays_for(raster, name), strict=True)
+        shown = zip(pages, predicts, overlays_for(raster, name), strict=True)
         masks = (self._strips(*each, previews) for each in shown)
+        self._save(raster, masks_for(raster, name), masks, previews)
+
+    def _save(
+        self,
+        raster: Raster,
+        files: Sequence[Path],
+        masks: Iterator[Iterator[np.ndarray]],
+        previews: list,
+    ) -> None:
+        """`masks` gives the strips of each page."""
+        origin = self._folder.origin_of(raster.path)
         if isinstance(raster, Video):
             for file, strips in zip(files, masks, strict=True):
                 with self._folder.writing(file, origin) as scratch:
@@ -189,7 +208,7 @@ def masks_for(raster: Raster, name: Path) -> list[Path]:
     return ["masks" / name.with_suffix(".tif" if needs_tiff else ".png")]
 
 
-def _overlays_for(raster: Raster, name: Path) -> list[Path]:
+def overlays_for(raster: Raster, name: Path) -> list[Path]:
     if raster.pages > 1 or isinstance(raster, Video):
         return _one_for_each_page(raster, "overlays" / name)
     return ["overlays" / name.with_suffix(".png")]
@@ -199,7 +218,7 @@ def _one_for_each_page(raster: Raster, name: Path) -> list[Path]:
     return [without_ending(name) / f"{number:06}.png" for number in range(1, raster.pages + 1)]
 
 
-def _png_palette(palette: Sequence[Sequence[int]]) -> bytes:
+def png_palette(palette: Sequence[Sequence[int]]) -> bytes:
     colours = np.full((IGNORE + 1, 3), _NO_DATA_COLOUR, np.uint8)
     colours[: len(palette)] = palette
     return colours.tobytes()

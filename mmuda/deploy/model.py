@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from torch import nn
 
 from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.objects.files import object_rows
-from mmuda.deploy.objects.finding import PageObjects
+from mmuda.deploy.objects.finding import PageObjects, add_layers
 from mmuda.deploy.objects.volumes import VolumeObjects
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import Page, page_of_array, pages_of
@@ -24,6 +24,7 @@ from mmuda.files import StrPath
 from mmuda.io.limits import with_given_limits
 from mmuda.io.overlays import outlined
 from mmuda.io.pictures import turned_upright
+from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
 from mmuda.models.own.specs import admit
@@ -58,14 +59,15 @@ class Model:
 
         A stack or a video gives pages × H × W ids, or a list of names. A volume's ids have the
         shape and the order of SimpleITK's array of it, z × y × x.
+
+        Where classes overlap, the result has a first axis with a mask of 0 and 1 for each class.
         """
         pages = self._pages(image)
         if self.task == "segmentation":
-            masks = [self._predictor.segment(page) for page in pages]
-            if isinstance(image, str | PathLike) and (grid := open_raster(image).grid):
-                stored = np.ascontiguousarray(grid.stored(np.stack(masks)))
-                return stored[0] if grid.is_2d else stored
-            return masks[0] if len(masks) == 1 else np.stack(masks)
+            if not self._predictor.layered_classes:
+                return _joined([*map(self._predictor.segment, pages)], image)
+            by_class = zip(*map(self._predictor.layers, pages), strict=True)
+            return np.stack([_joined(masks, image) for masks in by_class])
         names = [self.classes[self._predictor.classify(page)[0]] for page in pages]
         return names[0] if len(names) == 1 else names
 
@@ -85,19 +87,27 @@ class Model:
     def objects(self, image: AnyImage) -> list[dict[str, Any]]:
         """A segmentor's objects, as the rows of `objects.csv`. `pandas.DataFrame` takes them."""
         self._require("segmentation", "objects")
-        found = []
+        predictor, layered = self._predictor, self._predictor.layered_classes
+        found: dict[Any, list[PageObjects]] = {
+            index: [] for index in (predictor.object_classes if layered else [None])
+        }
         name = "" if isinstance(image, Image.Image | np.ndarray) else Path(image).name
         with TemporaryFile() as spool:
             for page in self._pages(image):
-                found.append(PageObjects(self._predictor, spool))
-                deque(found[-1].strips(page), maxlen=0)
-            if page.raster.grid:
-                volume = VolumeObjects(page.raster, found, self._predictor.object_classes)
-                deque(volume.labels(), maxlen=0)
-                return volume.rows(name, self.classes)
-            for own in found:
-                deque(own.labels(), maxlen=0)
-        return object_rows(name, page.raster, found, self.classes)
+                own = {index: PageObjects(predictor, spool, index) for index in found}
+                deque(add_layers(predictor, own, page) if layered else own[None].strips(page), 0)
+                for index, pages in found.items():
+                    pages.append(own[index])
+            return [row for own in found.values() for row in self._rows(name, page.raster, own)]
+
+    def _rows(self, name: str, raster: Raster, pages: Sequence[PageObjects]) -> list[dict]:
+        if raster.grid:
+            volume = VolumeObjects(raster, pages)
+            deque(volume.labels(), maxlen=0)
+            return volume.rows(name, self.classes)
+        for page in pages:
+            deque(page.labels(), maxlen=0)
+        return object_rows(name, raster, pages, self.classes)
 
     def _require(self, task: str, method: str) -> None:
         if self.task != task:
@@ -117,6 +127,13 @@ class Model:
             if warning := self._predictor.size_warning(page.size):
                 warnings.warn(f"The image {warning}", stacklevel=3)
             yield page
+
+
+def _joined(masks: Sequence[np.ndarray], image: AnyImage) -> np.ndarray:
+    if isinstance(image, str | PathLike) and (grid := open_raster(image).grid):
+        stored = np.ascontiguousarray(grid.stored(np.stack(masks)))
+        return stored[0] if grid.is_2d else stored
+    return masks[0] if len(masks) == 1 else np.stack(masks)
 
 
 def load(

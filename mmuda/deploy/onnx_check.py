@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 import torch
 
-from mmuda.deploy.onnx_graph import takes_stored_values
+from mmuda.deploy.onnx_graph import labels_of, takes_stored_values
 from mmuda.deploy.predictor import Predictor
 from mmuda.io.images import read_image
 from mmuda.io.listing import STILL_ENDINGS, images_in
@@ -143,8 +143,11 @@ def _expected(
     predictor: Predictor, image: np.ndarray, labels: np.ndarray, prepared: bool
 ) -> np.ndarray:
     if predictor.trained.task == "segmentation":
-        ids = predictor.logits(image).argmax(0).numpy() if prepared else predictor.segment(image)
-        return ids.ravel()
+        if prepared:
+            return (
+                labels_of(predictor.trained.model, predictor.logits(image)[None])[0].numpy().ravel()
+            )
+        return (predictor.layers if predictor.layered_classes else predictor.segment)(image).ravel()
     scores = predictor.probabilities(image).numpy()
     return labels if scores.max() - scores[labels[0]] < _TIE else scores.argmax(0, keepdims=True)
 

@@ -17,7 +17,7 @@ from mmuda.runs.input_spec import InputSpec
 
 
 class Graph(nn.Module):
-    """The same as `predict_logits` on an image that `spec` prepares, with no loop over windows.
+    """The same as `label_logits` on an image that `spec` prepares, with no loop over windows.
 
     Args:
         prepares: if False, the input is already the network's.
@@ -49,11 +49,23 @@ class Graph(nn.Module):
             if self.preparation and self.spec.resizes:
                 aligned = self.spec.aligns_corners(self.model)
                 logits = F.interpolate(logits, image.shape[1:3], None, "bilinear", aligned)
-        confidence, labels = logits.softmax(1).max(1)
-        return labels if missing is None else torch.where(missing, IGNORE, labels), confidence
+        labels, confidence = labels_of(self.model, logits)
+        if missing is not None:
+            labels = torch.where(missing[:, None] if labels.ndim == 4 else missing, IGNORE, labels)
+        return labels, confidence
 
     def _whole(self, inputs: Tensor) -> Tensor:
         return self.model.resize_logits(joint_logits(self.model, inputs), inputs.shape[2:])
+
+
+def labels_of(model: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """A segmentor's ids and their probabilities, with a plane for each class if classes overlap."""
+    layer = getattr(model, "label_layer", None)
+    probabilities = layer.probabilities(logits) if layer else logits.softmax(1)
+    if layer and layer.table.overlaps:
+        return layer.layers(logits).long(), probabilities
+    confidence, labels = probabilities.max(1)
+    return labels, confidence
 
 
 def takes_stored_values(spec: InputSpec) -> bool:

@@ -20,6 +20,7 @@ from mmuda.io.scaling import Scaling
 from mmuda.models.rows import Rows
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.errors import UserError
+from mmuda.utils.label_table import LabelTable
 
 
 class Exported:
@@ -42,6 +43,9 @@ class Exported:
         self.classes: list[str] = json.loads(meta["classes"])
         self.palette = json.loads(meta.get("palette", "null")) or palette_for(self.classes)
         self.meta = {"mask_values": json.loads(meta.get("mask_values", "null"))}
+        self.label_table = LabelTable.of(
+            {"label_table": json.loads(meta.get("label_table", "null"))}
+        )
         self.input_spec = InputSpec.from_dict(json.loads(meta["input_spec"]))
         height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
         self.size = (height.dim_value, width.dim_value) if "input" in meta else None

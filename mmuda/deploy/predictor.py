@@ -12,7 +12,7 @@ from mmuda.deploy.base import TILE, BasePredictor
 from mmuda.deploy.pages import Page
 from mmuda.deploy.preparation import Preparation
 from mmuda.models.descriptors import describing
-from mmuda.models.inference import SMALL_WINDOW, fits_one_pass, predict_logits
+from mmuda.models.inference import SMALL_WINDOW, fits_one_pass, label_logits
 from mmuda.models.rows import Rows
 from mmuda.runs.familiar import Familiar
 from mmuda.runs.input_spec import InputSpec
@@ -42,8 +42,8 @@ class Predictor(BasePredictor):
 
     @torch.no_grad()
     def logits(self, image: np.ndarray | Page) -> Tensor:
-        """K×h×w, at the size of the network's input."""
-        return predict_logits(self.trained.model, self.inputs(image)).whole()[0]
+        """Labels × h × w, at the size of the network's input."""
+        return label_logits(self.trained.model, self.inputs(image)).whole()[0]
 
     def inputs(self, image: np.ndarray | Page) -> Tensor:
         return self.preparation.of_image(self._page(image).rows())
@@ -63,9 +63,9 @@ class Predictor(BasePredictor):
             return self._of_pixels(page.rows())
         shape = (1, len(self.spec.mean), *page.size)
         inputs = Rows(shape, lambda *rows: self.preparation.of_image(page.rows(*rows)))
-        return predict_logits(self.trained.model, inputs)
+        return label_logits(self.trained.model, inputs)
 
     def _of_pixels(self, pixels: np.ndarray) -> Rows:
         model = self.trained.model
-        logits = predict_logits(model, self.preparation.of_image(pixels))
+        logits = label_logits(model, self.preparation.of_image(pixels))
         return logits.resized(pixels.shape[:2], self.spec.aligns_corners(model))

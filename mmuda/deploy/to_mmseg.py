@@ -25,6 +25,8 @@ def stock_model(trained: Trained) -> tuple[str, dict[str, Any]]:
     ours, spec = trained.stored("model"), trained.input_spec
     if "attention_head" in ours:
         raise _no_equivalent("mmsegmentation does not fuse two scales")
+    if trained.label_table:
+        raise _no_equivalent("mmsegmentation has no overlapping classes and no rims of objects")
     if "decode_head" not in ours:
         raise _no_equivalent(
             "it is your own PyTorch network, for which there is --format state_dict"

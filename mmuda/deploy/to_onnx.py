@@ -116,6 +116,8 @@ def _metadata(trained: Trained, size: tuple[int, int] | None) -> dict[str, str]:
     if trained.task == "segmentation":
         own = trained.meta.get("mask_values") or list(range(len(trained.classes)))
         values |= {"mask_values": own, "palette": trained.palette}
+    if trained.label_table:
+        values["label_table"] = trained.label_table.to_dict()
     if size:
         channels = {1: "grey", 3: "BGR" if spec.is_bgr else "RGB"}.get(len(spec.mean), "bands")
         values["input"] = {"channels": channels, "mean": spec.mean, "std": spec.std}

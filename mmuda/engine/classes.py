@@ -24,9 +24,11 @@ def require_same_classes(**named: Sequence[str]) -> None:
 
 
 def require_model_classes(model: Any, classes: Sequence[str], role: str) -> None:
-    if (count := len(classes)) != model.num_classes:
+    layer = getattr(model, "label_layer", None)
+    own = model.num_classes if layer is None else layer.table.classes
+    if (count := len(classes)) != own:
         key = getattr(model, "num_classes_key", "the model's num_classes")
         raise UserError(
-            f"The model has {model.num_classes} classes and {role} {count}. "
+            f"The model has {own} classes and {role} {count}. "
             f"If no class is missing from the data, set {key}={count}."
         )

@@ -21,11 +21,15 @@ class Tallies:
     ) -> None:
         """`images` gives each one's predicted and true ids, with no ignored sample.
 
+        Where classes overlap, each of the two is classes × samples of true or false.
         `subjects` numbers them from 0, with one number for the slices of a volume.
         """
         self._foreground = list(foreground)
 
         def row(predicted: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
+            if labels.ndim == 2:
+                layers = np.concatenate([predicted & labels, predicted, labels])
+                return sparse.csr_array([np.count_nonzero(layers, axis=1)])
             kinds = (labels[predicted == labels], predicted, labels)
             return sparse.csr_array(
                 [np.concatenate([np.bincount(x, minlength=classes) for x in kinds])]

@@ -18,12 +18,7 @@ def confusion_matrix(
     predicted: np.ndarray, labels: np.ndarray, num_classes: int, origin: str
 ) -> np.ndarray:
     """Pixel counts with true classes as rows. `origin` names the files in a message."""
-    if predicted.shape != labels.shape:
-        sizes = ["×".join(map(str, mask.shape[::-1])) for mask in (predicted, labels)]
-        raise UserError(
-            f"{origin}: the prediction is {sizes[0]} and the label {sizes[1]}. "
-            "Predict at the label's size, and do not resize labels."
-        )
+    require_same_size(predicted, labels, origin)
     counted = labels != IGNORE
     if predicted.dtype.kind == "f" and (predicted[counted] % 1).any():
         raise UserError(f"{origin}: the prediction holds fractions. Save class ids.")
@@ -38,6 +33,26 @@ def confusion_matrix(
     return counts.reshape(num_classes, num_classes)
 
 
+def require_same_size(predicted: np.ndarray, labels: np.ndarray, origin: str) -> None:
+    if predicted.shape != labels.shape:
+        sizes = ["×".join(map(str, mask.shape[::-1])) for mask in (predicted, labels)]
+        raise UserError(
+            f"{origin}: the prediction is {sizes[0]} and the label {sizes[1]}. "
+            "Predict at the label's size, and do not resize labels."
+        )
+
+
+def layer_counts(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For classes that overlap, from two arrays of classes × pixels that are true or false.
+
+    It stands in for a confusion matrix. A last row and column hold what is invented and missed.
+    """
+    counts = np.diag([*np.count_nonzero(predicted & labels, axis=1), 0])
+    counts[-1, :-1] = np.count_nonzero(predicted & ~labels, axis=1)
+    counts[:-1, -1] = np.count_nonzero(labels & ~predicted, axis=1)
+    return counts
+
+
 def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     """IoU and Dice in percent, by class and as means over the foreground's classes, and `mIoU`.
 
@@ -47,7 +62,7 @@ def iou_scores(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     unions = confusion.sum(0) + confusion.sum(1) - hits
     per_class = {
         name: 100 * int(hit) / int(union) if union else None
-        for name, hit, union in zip(classes, hits, unions, strict=True)
+        for name, hit, union in zip(classes, hits, unions, strict=False)
     }
     dice = {name: iou and 200 * iou / (100 + iou) for name, iou in per_class.items()}
     scored = [classes[index] for index in foreground(classes) if unions[index]]

@@ -12,9 +12,11 @@ from mmuda.evaluation.confusion import (
     confusion_matrix,
     headline_for,
     iou_scores,
+    layer_counts,
     mean_iou,
     volume_scores,
 )
+from mmuda.io.masks import IGNORE
 from mmuda.registry import METRICS
 from mmuda.utils import ranks
 from mmuda.utils.errors import UserError, some
@@ -62,6 +64,9 @@ class MeanIoU(BaseMetric):
             )
             origin = sample.get("seg_map_path", "a validation sample")
             counts = confusion_matrix(predicted, labels, num_classes, origin)
+            if "gt_layers" in sample:
+                layers = sample["pred_layers"]["data"].cpu().numpy(), sample["gt_layers"]
+                counts = layer_counts(*(own[:, labels != IGNORE] for own in layers))
             self.results[:] = self.results or [{}]
             sums, volume = self.results[0], volume_of(sample)
             sums[volume] = sums.get(volume, 0) + counts

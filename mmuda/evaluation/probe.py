@@ -13,12 +13,15 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Subset
 
 from mmuda.datasets.scenes import subjects_of
+from mmuda.datasets.shape_loading import shapes_of
 from mmuda.evaluation.bootstrap import Tallies
 from mmuda.evaluation.confusion import headline_for
+from mmuda.evaluation.object_scores import ObjectScores
 from mmuda.io.masks import IGNORE
 from mmuda.io.names import foreground
+from mmuda.io.overlays import object_classes
 from mmuda.models.descriptors import describing
-from mmuda.models.inference import predict_logits, windows_of
+from mmuda.models.inference import as_classes, predict_logits, windows_of
 from mmuda.models.rows import Rows
 from mmuda.runs.familiar import Familiar
 from mmuda.runs.run_data import RunData, spread
@@ -107,23 +110,36 @@ class Probe:
         """Of all the labelled images, or of so many, as `mmuda test` predicts them."""
 
         def outcomes() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for batch in tracked(self.batches(dataset, chosen), "Judging: scoring"):
-                for output in self.trained.model.test_step(batch):
-                    if self._segments:
-                        predicted, labels = output.pred_sem_seg.data, output.gt_sem_seg.data
-                        counted = labels != IGNORE
-                        yield predicted[counted].cpu().numpy(), labels[counted].cpu().numpy()
-                    else:
-                        yield (
-                            np.array([int(output["scores"].argmax())]),
-                            np.array([int(output["labels"])]),
-                        )
+            batches = tracked(self.batches(dataset, chosen), "Judging: scoring")
+            outputs = (own for batch in batches for own in self.trained.model.test_step(batch))
+            for index, output in zip(chosen, outputs, strict=True):
+                if not self._segments:
+                    yield (
+                        np.array([int(output["scores"].argmax())]),
+                        np.array([int(output["labels"])]),
+                    )
+                    continue
+                if is_all_of_val and (shapes := shapes_of(dataset.get_data_info(index))):
+                    self._objects.add(output, shapes)
+                yield _labelled_pixels(output)
 
         chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
+        is_all_of_val = len(chosen) == len(dataset) and dataset is vars(self.data).get("val")
         if (key := (dataset, len(chosen))) not in self._tallies:
             subjects = subjects_of(dataset, chosen)
             self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes), subjects)
         return self._tallies[key]
+
+    def object_metrics(self) -> dict[str, float]:
+        """On the validation masks, if they number their objects."""
+        if self._segments and self.data.val:
+            self.tallies(self.data.val)
+        return self._objects.metrics()
+
+    @cached_property
+    def _objects(self) -> ObjectScores:
+        table = self.trained.label_table
+        return ObjectScores(object_classes(self.trained.classes), table.rimmed if table else ())
 
     def batches(self, dataset: Any, indices: Sequence[int]) -> DataLoader:
         size, collate = (1, pseudo_collate) if self._segments else (16, default_collate)
@@ -170,7 +186,10 @@ class Probe:
             predicted = predict_logits(model, images, coarse=True, heads=heads)
             joint = at_pixels(predicted) if self._segments else predicted.whole().flatten(1)
         logits = torch.stack(
-            [at_pixels(Rows.of(z.float())) if self._segments else z for z in heads]
+            [
+                at_pixels(as_classes(model, Rows.of(z.float()))) if self._segments else z
+                for z in heads
+            ]
         )
         labels = torch.full((len(joint),), -1) if labels is None else rows(labels).flatten()
         return [
@@ -180,3 +199,14 @@ class Probe:
             labels,
             descriptors.take(),
         ]
+
+
+def _labelled_pixels(output: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The predicted and the true classes, as `Tallies` takes them."""
+    predicted, labels = (
+        own.data[0].cpu().numpy() for own in (output.pred_sem_seg, output.gt_sem_seg)
+    )
+    counted = labels != IGNORE
+    if "gt_layers" in output:
+        predicted, labels = output.pred_layers.data.cpu().numpy(), output.gt_layers
+    return predicted[..., counted], labels[..., counted]

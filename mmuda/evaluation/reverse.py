@@ -12,6 +12,8 @@ from torch import Tensor
 
 from mmuda.evaluation.probe import Probe
 from mmuda.io.names import foreground
+from mmuda.models.inference import as_classes
+from mmuda.models.rows import Rows
 from mmuda.utils.progress import tracked
 
 _TARGET_IMAGES, _SOURCE_IMAGES = 12, 8
@@ -62,11 +64,11 @@ def _cells(probe: Probe, dataset: Any, images: int) -> tuple[Tensor, Tensor]:
             data = model.data_preprocessor(batch, False)
             logits = torch.stack(model.coarse_logits(model.extract_feat(data["inputs"]))).sum(0)
             mask = data["data_samples"][0].get("gt_sem_seg")
-            ids = logits.argmax(1) if mask is None else mask.data
+            ids = as_classes(model, Rows.of(logits)).best_classes() if mask is None else mask.data
             features = maps.pop()[0].float()
             shares = torch.cat(
                 [
-                    F.adaptive_avg_pool2d((ids == index).float(), features.shape[1:])
+                    F.interpolate((ids == index).float()[None], features.shape[1:], mode="area")[0]
                     for index in range(len(probe.trained.classes))
                 ]
             )

@@ -1,5 +1,7 @@
 """Masks that have a folder for each class, with a file of its shapes for each image."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,15 +20,15 @@ class LayeredMask:
     """Where shapes of two classes overlap, the smaller is on top.
 
     Attributes:
-        layers: each class's id, its file, and when that last changed, which caches go by.
+        files: each class's id, its file, and when that last changed, which caches go by.
     """
 
-    layers: Sequence[tuple[int, Path, int]]
+    files: Sequence[tuple[int, Path, int]]
     form: MaskFormat
     background: int
 
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
-        layers = [(index, file, self.form.read(file, page)) for index, file, _ in self.layers]
+        layers = [(index, file, self.form.read(file, page)) for index, file, _ in self.files]
         _, first, shapes = layers[0]
         ids = np.full(shapes.shape, self.background, np.uint8)
         smallest = np.full(shapes.shape, shapes.size + 1)
@@ -40,10 +42,21 @@ class LayeredMask:
             ids[(shapes == IGNORE) & (smallest > shapes.size)] = IGNORE
         return ids
 
+    def layers(self, path: StrPath) -> dict[int, np.ndarray]:
+        return {i: (self.form.read(file) == 1).view(np.uint8) for i, file, _ in self.files}
+
+
+def folder_names(classes: Sequence[str]) -> list[str]:
+    """The classes' names, as far as every file system can hold them and tell them apart."""
+    names = [re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$', "_", name) for name in classes]
+    counts = Counter(name.casefold() for name in names)
+    return [own if counts[own.casefold()] == 1 else f"{own}-{i}" for i, own in enumerate(names)]
+
 
 def class_folders(masks: Path, classes: Sequence[str]) -> dict[Path, int | None]:
     """Each sub-folder's class. It is empty unless one of them is named as a class."""
     folders = sorted(f for f in masks.iterdir() if f.is_dir() and not f.name.startswith("."))
     ids = match_names([folder.name for folder in folders], classes)
+    ids |= {name: index for index, name in enumerate(folder_names(classes)) if name in ids}
     is_by_class = any(index is not None for index in ids.values())
     return {folder: ids[folder.name] for folder in folders if is_by_class}

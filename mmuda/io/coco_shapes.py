@@ -8,6 +8,7 @@ import numpy as np
 from pycocotools import mask as run_lengths
 
 from mmuda.files import StrPath
+from mmuda.io.drawn import new_layers
 from mmuda.io.raster import require_size
 from mmuda.utils.errors import UserError
 
@@ -23,9 +24,21 @@ class CocoMask:
 
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
         """Where shapes overlap, the smaller is on top."""
-        require_size(f"{self.name} in {path}", *self.size[::-1])
         if page:
             raise UserError(f"{path} cannot label the stack {self.name}. Give it a stack of masks.")
+        shapes, ids = self._largest_first(path), np.full(self.size[::-1], self.background, np.uint8)
+        for runs, class_id in shapes:
+            _paint(ids.ravel(), runs, class_id)
+        return np.ascontiguousarray(ids.T)
+
+    def layers(self, path: StrPath) -> dict[int, np.ndarray]:
+        layers = new_layers(self.size[::-1])
+        for number, (runs, class_id) in enumerate(self._largest_first(path), 1):
+            _paint(layers[class_id].ravel(), runs, number)
+        return {index: np.ascontiguousarray(own.T) for index, own in layers.items()}
+
+    def _largest_first(self, path: StrPath) -> list[tuple[np.ndarray, int]]:
+        require_size(f"{self.name} in {path}", *self.size[::-1])
         shapes = []
         for number, class_id, segmentation in self.shapes:
             try:
@@ -35,13 +48,7 @@ class CocoMask:
                     f"{path}: annotation {number} of {self.name} has no usable polygon or RLE "
                     f"({error}). Export the segmentations again."
                 ) from error
-        ids = np.full(self.size[0] * self.size[1], self.background, np.uint8)
-        for runs, class_id in sorted(shapes, key=lambda shape: -shape[0][1::2].sum()):
-            # Runs go down the columns, and every second one is inside the shape.
-            ends = runs.cumsum().tolist()
-            for start, end in zip(ends[::2], ends[1::2], strict=False):
-                ids[start:end] = class_id
-        return np.ascontiguousarray(ids.reshape(self.size[::-1]).T)
+        return sorted(shapes, key=lambda shape: -shape[0][1::2].sum())
 
     def _runs(self, segmentation: Any) -> np.ndarray:
         if not isinstance(segmentation, dict):
@@ -67,6 +74,13 @@ class CocoMask:
         return run_lengths.merge(
             run_lengths.frPyObjects([p.tolist() for p in polygons], *self.size)
         )
+
+
+def _paint(columns: np.ndarray, runs: np.ndarray, value: int) -> None:
+    """Runs go down the columns, and every second one is inside the shape."""
+    ends = runs.cumsum().tolist()
+    for start, end in zip(ends[::2], ends[1::2], strict=False):
+        columns[start:end] = value
 
 
 def _unpacked(text: bytes) -> list[int]:

@@ -1,7 +1,7 @@
 """What the readers of labelling tools' files share."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -19,6 +19,11 @@ from mmuda.utils.errors import UserError, some
 class MaskReader(Protocol):
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
         """H×W class ids, with IGNORE where there is no label."""
+
+
+def new_layers(size: Sequence[int]) -> defaultdict[int, np.ndarray]:
+    """For a reader's `layers`, in which each class's shapes are painted with numbers from 1."""
+    return defaultdict(lambda: np.zeros(size, np.int32))
 
 
 def named_background(classes: Sequence[str]) -> int | None:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from pycocotools import mask as run_lengths
 
 from mmuda.files import write_json
 from mmuda.io import cvat
+from mmuda.io.class_folders import folder_names
 from mmuda.io.drawn import background_id, named_background
 from mmuda.io.images import write_png
 from mmuda.io.labelme import PARTIAL
 from mmuda.io.outlines import outlines
 from mmuda.io.palettes import palette_for
 from mmuda.io.run_lengths import part_codes
+from mmuda.io.shapes import Shapes
 
 IMAGES = "images"
 BY_STEM = ("masks", "labelme", "yolo", "cvat")  # They name a label after its image's stem.
@@ -33,6 +35,8 @@ class Guesses:
 
     Attributes:
         values: each class's value or colour in the user's own masks, if that is not its id.
+        shapes: the same guesses, from a model that tells objects apart or lets classes overlap.
+        layered: the classes that overlap, if any do.
     """
 
     folder: Path
@@ -40,6 +44,8 @@ class Guesses:
     classes: Sequence[str]
     palette: Sequence[Sequence[int]]
     values: Sequence[Any] | None = None
+    shapes: Mapping[Path, Shapes] = field(default_factory=dict)
+    layered: Sequence[int] = ()
 
     @property
     def background(self) -> int:
@@ -48,15 +54,29 @@ class Guesses:
     @property
     def drawn(self) -> dict[int, str]:
         """The classes that get shapes."""
-        return {i: name for i, name in enumerate(self.classes) if i != self.background}
+        own = self.layered or [i for i in range(len(self.classes)) if i != self.background]
+        return {index: self.classes[index] for index in own}
 
-    def polygons(self, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        return ((index, points) for index in self.drawn for points in outlines(mask == index))
+    def parts(self, name: Path) -> Iterator[tuple[int, np.ndarray]]:
+        """The class and the pixels of each object, or of each class if objects are not numbered."""
+        shapes = self.shapes.get(name) or Shapes(self.masks[name])
+        for index in self.drawn:
+            numbers = shapes.of_class(index)
+            yield from ((index, numbers == own) for own in np.unique(numbers[numbers > 0]))
+
+    def polygons(self, name: Path) -> Iterator[tuple[int, np.ndarray]]:
+        return ((index, points) for index, part in self.parts(name) for points in outlines(part))
 
 
 def _masks(guesses: Guesses) -> Path:
     """In the user's own values. Class ids get a palette, without which they would look black."""
     for name, mask in guesses.masks.items():
+        for index in guesses.layered:
+            layer = np.uint8(255) * (guesses.shapes[name].of_class(index) > 0)
+            folder = guesses.folder / "masks" / folder_names(guesses.classes)[index]
+            write_png(folder / name.with_suffix(".png"), layer)
+        if guesses.layered:
+            continue
         path = guesses.folder / "masks" / name.with_suffix(".png")
         if guesses.values:
             table = np.array(guesses.values)
@@ -78,7 +98,7 @@ def _labelme(guesses: Guesses) -> Path:
             dict(
                 label=guesses.classes[i], points=_unrepeated(points), shape_type="polygon", flags={}
             )
-            for i, points in guesses.polygons(mask)
+            for i, points in guesses.polygons(name)
         ]
         content: dict[str, Any] = dict(version="5.0.1", flags={PARTIAL: False}, shapes=shapes)
         content |= dict(imagePath=name.name, imageData=None)
@@ -99,8 +119,8 @@ def _coco(guesses: Guesses) -> Path:
     for number, (name, mask) in enumerate(guesses.masks.items(), 1):
         height, width = mask.shape
         images.append(dict(id=number, file_name=name.as_posix(), height=height, width=width))
-        for index in guesses.drawn:
-            for code in part_codes(mask == index) if (mask == index).any() else ():
+        for index, part in guesses.parts(name):
+            for code in part_codes(part):
                 annotations.append(
                     dict(
                         id=len(annotations) + 1, image_id=number, category_id=ids[index], iscrowd=1
@@ -118,7 +138,7 @@ def _yolo(guesses: Guesses) -> Path:
     numbers = {index: number for number, index in enumerate(guesses.drawn)}
     for name, mask in guesses.masks.items():
         lines = []
-        for index, points in guesses.polygons(mask):
+        for index, points in guesses.polygons(name):
             centres = ((points + 0.5) / mask.shape[::-1]).ravel()
             lines.append(" ".join([str(numbers[index]), *(f"{x:.6f}" for x in centres)]) + "\n")
         _write_text(guesses.folder / "labels" / name.with_suffix(".txt"), "".join(lines))
@@ -153,9 +173,9 @@ def _label_studio(guesses: Guesses) -> Path:
         about = dict(type="brushlabels", from_name="brush", to_name="image", image_rotation=0)
         about |= dict(original_height=mask.shape[0], original_width=mask.shape[1])
         regions = [
-            about | {"value": dict(format="rle", rle=_brush(mask == index), brushlabels=[label])}
-            for index, label in guesses.drawn.items()
-            if (mask == index).any()
+            about
+            | {"value": dict(format="rle", rle=_brush(part), brushlabels=[guesses.classes[i]])}
+            for i, part in guesses.parts(name)
         ]
         address = f"/data/local-files/?d={quote(Path(IMAGES, name).as_posix())}"
         tasks.append(dict(data=dict(image=address), predictions=[dict(result=regions)]))

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from mmuda.files import ALL_IMAGE_ENDINGS, StrPath, read_text
-from mmuda.io.drawn import background_id, class_ids, explaining_format, images_named
+from mmuda.io.drawn import background_id, class_ids, explaining_format, images_named, new_layers
 from mmuda.io.raster import require_size
 from mmuda.utils.errors import UserError, some
 
@@ -31,19 +31,32 @@ class LabelStudioMask:
 
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
         with explaining_format(path, _KIND):
-            sizes = [(r["original_height"], r["original_width"]) for r in self.regions]
-            height, width = (sizes or [self.size])[0]
+            height, width = self._drawn_size
             require_size(path, width, height)
             mask = np.full((height, width), self.background, np.uint8)
             for region in self.regions:
-                value, index = region["value"], self.ids[_label(region)]
-                if "rle" in value:
-                    alpha = _decoded(value["rle"], 4 * mask.size)[3::4].reshape(mask.shape)
-                    mask[alpha > alpha.max() // 2] = index  # A stroke's edge fades out.
-                else:
-                    points = np.array(value["points"]) * (width, height) / 100
-                    cv2.fillPoly(mask, [points.astype(np.int32)], [index])
+                _paint(mask, region["value"], self.ids[_label(region)])
         return mask
+
+    def layers(self, path: StrPath) -> dict[int, np.ndarray]:
+        layers = new_layers(self._drawn_size)
+        for number, region in enumerate(self.regions, 1):
+            _paint(layers[self.ids[_label(region)]], region["value"], number)
+        return dict(layers)
+
+    @property
+    def _drawn_size(self) -> tuple[int, int]:
+        sizes = [(r["original_height"], r["original_width"]) for r in self.regions]
+        return (sizes or [self.size])[0]
+
+
+def _paint(mask: np.ndarray, shape: Mapping[str, Any], value: int) -> None:
+    if "rle" in shape:
+        alpha = _decoded(shape["rle"], 4 * mask.size)[3::4].reshape(mask.shape)
+        mask[alpha > alpha.max() // 2] = value  # A stroke's edge fades out.
+    else:
+        points = np.array(shape["points"]) * mask.shape[::-1] / 100
+        cv2.fillPoly(mask, [points.astype(np.int32)], [value])
 
 
 def is_label_studio(file: Path) -> bool:

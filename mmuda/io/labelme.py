@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,17 @@ class LabelMeMask:
             for shape in content["shapes"]:
                 _draw(canvas, shape, self.ids[shape["label"]])
         return np.array(canvas)
+
+    def layers(self, path: StrPath) -> dict[int, np.ndarray]:
+        """Shapes with one `group_id` are one object."""
+        content, numbers = _content(Path(path)), dict[object, int]()
+        size = int(content["imageWidth"]), int(content["imageHeight"])
+        layers = defaultdict[int, Image.Image](lambda: Image.new("I", size))
+        for place, shape in enumerate(content["shapes"]):
+            group = place if shape.get("group_id") is None else str(shape["group_id"])
+            number = numbers.setdefault(group, len(numbers) + 1)
+            _draw(layers[self.ids[shape["label"]]], shape, number)
+        return {index: np.array(canvas) for index, canvas in layers.items()}
 
 
 def labelme_reader(files: Sequence[Path], classes: Sequence[str]) -> LabelMeMask:

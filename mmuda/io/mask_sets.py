@@ -304,11 +304,7 @@ def _by_class(
     masks = {
         i: Mask(own[0][1], LayeredMask(own, form, background)) for i, own in layers.items() if own
     }
-    note = (
-        f"{next(iter(folders)).parent} has a folder for each class. Where their shapes overlap, "
-        "the smaller is on top."
-    )
-    return MaskSet(masks, [i for i in images if i not in masks], spare, conflicts, [note])
+    return MaskSet(masks, [i for i in images if i not in masks], spare, conflicts)
 
 
 def undrawn_among(masks: Mapping[Path, Mask], place: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from mmuda.files import StrPath, read_text
-from mmuda.io.drawn import background_id, class_ids, explaining_format, named_background
+from mmuda.io.drawn import background_id, class_ids, explaining_format, named_background, new_layers
 from mmuda.utils.errors import UserError, some
 
 _KIND = "YOLO label file"
@@ -25,12 +25,21 @@ class YoloMask:
     size: tuple[int, int]  # the image's height and width
 
     def read(self, path: StrPath, page: int = 0) -> np.ndarray:
-        lines = enumerate(read_text(Path(path), _KIND).splitlines(), 1)
-        shapes = [self._shape(f"{path}, line {n},", line) for n, line in lines if line.strip()]
         mask = np.full(self.size, self.background, np.uint8)
-        for index, points in sorted(shapes, key=lambda shape: -cv2.contourArea(shape[1])):
+        for index, points in self._largest_first(path):
             cv2.fillPoly(mask, [points], [index])
         return mask
+
+    def layers(self, path: StrPath) -> dict[int, np.ndarray]:
+        layers = new_layers(self.size)
+        for number, (index, points) in enumerate(self._largest_first(path), 1):
+            cv2.fillPoly(layers[index], [points], [number])
+        return dict(layers)
+
+    def _largest_first(self, path: StrPath) -> list[tuple[int, np.ndarray]]:
+        lines = enumerate(read_text(Path(path), _KIND).splitlines(), 1)
+        shapes = [self._shape(f"{path}, line {n},", line) for n, line in lines if line.strip()]
+        return sorted(shapes, key=lambda shape: -cv2.contourArea(shape[1]))
 
     def _shape(self, place: str, line: str) -> tuple[int, np.ndarray]:
         with explaining_format(place, "YOLO polygon"):

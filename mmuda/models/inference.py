@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,7 +42,20 @@ def fits_one_pass(model: Adaptable, size: Sequence[int]) -> bool:
     return math.prod(size) <= getattr(model, "most_pixels", math.inf)
 
 
-def predict_logits(
+def predict_logits(model: Adaptable, *args: Any, **kwargs: Any) -> Rows:
+    """What `label_logits` gives, as the logits of the user's classes."""
+    return as_classes(model, label_logits(model, *args, **kwargs))
+
+
+def as_classes(model: Adaptable, logits: Rows) -> Rows:
+    """Only a model with a `LabelLayer` has other labels than its classes."""
+    if (layer := getattr(model, "label_layer", None)) is None:
+        return logits
+    shape = (logits.shape[0], layer.table.classes, *logits.shape[2:])
+    return Rows(shape, lambda *rows: layer.class_logits(logits.read(*rows)), logits.held)
+
+
+def label_logits(
     model: Adaptable,
     images: Tensor | Rows,
     size: Sequence[int] | None = None,

@@ -11,6 +11,7 @@ from mmuda.engine.config import configs_folder, load_config
 from mmuda.engine.options import resolve_config
 from mmuda.planner.plan import Plan, Stream, training_parts
 from mmuda.runs.input_spec import InputSpec
+from mmuda.utils.label_table import LabelTable
 
 _LOAD = dict(type="LoadImage")
 _FLIP: dict[str, Any] = dict(type="RandomFlip", prob=0.5)
@@ -75,7 +76,9 @@ def _loaders(plan: Plan, settings: Mapping[str, Any]) -> dict[str, Any]:
         pipeline = [load, dict(type="LoadTaught", folder=plan.taught), *steps]
         loaders["taught"] = loaders["target"] | dict(dataset=_dataset(streams["target"], pipeline))
     if labelled := streams.get("labelled_target"):
-        loaders["labelled_target"] = _labelled_loader(labelled, target, bool(given.get("views")))
+        loaders["labelled_target"] = _labelled_loader(
+            labelled, target, bool(given.get("views")), _load_mask(plan)
+        )
     val, testing = streams.get("val"), settings["test_pipeline"]
     return {"train_dataloader": loaders} | {
         f"{kind}_dataloader": val and scoring_loader(_dataset(val, testing), plan.task)
@@ -83,14 +86,16 @@ def _loaders(plan: Plan, settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _labelled_loader(stream: Stream, target: Mapping[str, Any], has_views: bool) -> dict[str, Any]:
+def _labelled_loader(
+    stream: Stream, target: Mapping[str, Any], has_views: bool, load_mask: dict
+) -> dict[str, Any]:
     """Its images are prepared as the target's are."""
     load, *steps, pack = target["pipeline"]
     if pack["type"] == "PackImage":
         pipeline = [load, *steps, dict(type="LoadLabel"), pack]
     else:
         varied = [dict(type="VaryIntensity")] if has_views else []
-        pipeline = [load, dict(type="LoadMask"), *steps, *varied, pack]
+        pipeline = [load, load_mask, *steps, *varied, pack]
     # Most regions of a partly labelled scene have no label.
     sampler = "ClassBalancedSampler" if "regions" in target else stream.sampler
     return dict(dataset=_dataset(stream, pipeline), sampler=dict(type=sampler))
@@ -116,8 +121,14 @@ def _training_pipeline(plan: Plan, labelled: bool) -> list[dict]:
         steps = [dict(type="ZoomedCrop", size=size, crop_size=views.crop, octaves=octaves)]
     elif views.crop:
         steps.append(dict(type="CropNearClass", crop_size=views.crop))
-    mask = [dict(type="LoadMask")] * labelled
+    mask = [_load_mask(plan)] * labelled
     return [_LOAD, *mask, *steps, _FLIP, dict(type="PackSegInputs")]
+
+
+def _load_mask(plan: Plan) -> dict[str, Any]:
+    """The step that loads what training learns."""
+    table = LabelTable.of(plan.model)
+    return dict(type="LoadShapes", label_table=table.to_dict()) if table else dict(type="LoadMask")
 
 
 def _test_pipeline(plan: Plan) -> list[dict]:
@@ -126,6 +137,9 @@ def _test_pipeline(plan: Plan) -> list[dict]:
     last: list[dict]
     if plan.task == "classification":
         last = [dict(type="LoadLabel"), dict(type="PackImage", ten_crop=spec.crop)]
+    elif (table := LabelTable.of(plan.model)) and table.overlaps:
+        pack = dict(type="PackSegInputs", meta_keys=(*_META, "gt_layers"))
+        last = [dict(type="LoadLayers", classes=table.classes), pack]
     else:
         last = [dict(type="LoadMask"), dict(type="PackSegInputs", meta_keys=_META)]
     return [_LOAD, *_resizing(spec), *last]

@@ -72,7 +72,10 @@ class EarlierRun:
             given = {**given, option: places[option]}
         # Only a source's masks say in which order the classes are.
         classes = () if "source_masks" in given else run.classes
-        return Inputs.of(self._rules(rules), run.task, classes, **given)
+        if rules.flat_masks and run.outputs.table:
+            raise UserError(f"{self.folder} was started without --flat-masks. Leave it out.")
+        inputs = Inputs.of(self._rules(rules), run.task, classes, **given)
+        return replace(inputs, outputs=run.outputs)
 
     def _rules(self, given: ReadingRules) -> ReadingRules:
         """`undrawn_is_empty` was said of the labels that came with it, and not of later ones."""

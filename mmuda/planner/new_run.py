@@ -89,7 +89,7 @@ class FreshRun(NewRun):
 
     def plan(self, findings: Findings) -> Plan:
         start = self._start or self.request.model.for_data(self.inputs.task, findings.classes)
-        choices = replace(self.request.choices, start=start)
+        choices = replace(self.request.choices, start=start, reading=findings.reading)
         plan = make_plan(findings.profile, self.inputs, Hardware.here(), choices)
         # Any snapshot keeps the start of the last stage, from which the baseline goes on.
         plan = self._as_requested(replace(plan, snapshots=1))

@@ -264,13 +264,6 @@ SOURCE_FREE: dict[str, dict[str, dict[str, Any]]] = {
 _TUNED_IN = {"segmentation": "_r18_camvid-day-to-dusk", "classification": "_r18_amazon-to-webcam"}
 
 
-def default_backbone(classes: int) -> tuple[str, str]:
-    """The recipe of the default method for so many classes of a mask, and the reason for it."""
-    if classes == 2:
-        return "dinov2-s-native", "it joins DINOv2's features with fine edges"
-    return "dinov2-s", "DINOv2's features hold across domains"
-
-
 def methods_for(task: str) -> dict[str, str]:
     """Each method that has a ResNet-18 config for the task, and that config."""
     ending = _TUNED_IN[task]

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import joblib
@@ -16,6 +16,7 @@ from mmuda.methods.source_only import supervised_arguments
 from mmuda.planner import geometry
 from mmuda.planner.data.inputs import Inputs
 from mmuda.planner.data.profile import DataProfile
+from mmuda.planner.data.reading import Reading
 from mmuda.planner.geometry import Geometry
 from mmuda.planner.own_model.mmseg_start import StartingModel
 from mmuda.planner.plan import Baseline, Plan, Stream, Views, last_stage, training_parts
@@ -24,13 +25,13 @@ from mmuda.planner.recipes import (
     RECIPES,
     SOURCE_FREE,
     Recipe,
-    default_backbone,
     method_settings,
 )
 from mmuda.registry import METHODS
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.devices import get_device
 from mmuda.utils.errors import UserError, some
+from mmuda.utils.label_table import LabelTable
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
 _OF_THE_DEFAULT = ("default", "source_only")
@@ -71,6 +72,7 @@ class Choices:
     iters: int | None = None
     batch_size: int | None = None
     start: StartingModel | None = None
+    reading: Reading = field(default_factory=Reading)
 
 
 def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices: Choices) -> Plan:
@@ -79,7 +81,7 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         domains = {"source": profile.domains["labelled_target"], **profile.domains}
         profile = replace(profile, domains=domains)
     backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
-    recipe, start = RECIPES[profile.task][backbone], choices.start
+    recipe, start = RECIPES[profile.task][backbone].for_classes(len(profile.classes)), choices.start
     if keeps_untouched := bool(start and is_fine_tuned(start, inputs)):
         recipe = FINE_TUNING[profile.task]
     if start and not inputs.source:
@@ -91,7 +93,8 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
     if start and not keeps_untouched:
         settings["optim_wrapper"]["optimizer"]["lr"] = _FINE_TUNING_RATE
     model, segments = settings["model"], profile.task == "segmentation"
-    (model.get("decode_head") or model)["num_classes"] = len(profile.classes)
+    use_classes(model, profile.classes, choices.reading.table)
+    reasons |= choices.reading.reasons
     use_bands(model, profile.channels, start)
     needs, reasons["method"] = _use_method(settings, profile.task, recipe, choices)
 
@@ -133,7 +136,9 @@ def plan_last_stage(plan: Plan, has_source: bool, choices: Choices) -> Plan:
     """A trained network's plan, with only the last stage of its recipe, at the run's batch size."""
     recipe = RECIPES[plan.task].get(plan.backbone) if plan.method != "distilled" else None
     settings = training_parts(vars(plan))
-    if not recipe:
+    if recipe:
+        recipe = recipe.for_classes(len(plan.classes))
+    else:
         recipe = FINE_TUNING[plan.task]
         settings["optim_wrapper"] = recipe.settings()["optim_wrapper"]
     if not has_source:
@@ -189,7 +194,8 @@ def _usual_backbone(profile: DataProfile, hardware: Hardware, method: str) -> tu
         because = f"a frozen backbone could not learn what the {profile.channels} bands mean"
         return "unet-r18" if segments else "r18", because
     if segments and method in _OF_THE_DEFAULT:
-        return default_backbone(len(profile.classes))
+        because = "it joins DINOv2's features, which hold across domains, with fine edges"
+        return "dinov2-s-native", because
     if segments:
         return "dinov2-s", general
     if hardware.device == "cuda":
@@ -207,6 +213,12 @@ def _pick_geometry(
     if choices.start:
         return geometry.inherited(profile, recipe, choices.start, choices.size)
     return (geometry.zoomed if recipe.zooms else geometry.resized)(profile, recipe, choices.size)
+
+
+def use_classes(model: dict[str, Any], classes: Sequence[str], table: LabelTable | None) -> None:
+    (model.get("decode_head") or model)["num_classes"] = table.outputs if table else len(classes)
+    if table:
+        model["label_table"] = table.to_dict()
 
 
 def use_bands(model: dict[str, Any], channels: int, start: StartingModel | None) -> None:
@@ -295,7 +307,7 @@ def _why_scaled(profile: DataProfile) -> str:
     scalings = [scaling for domain in profile.domains.values() for scaling in domain.scalings]
     if all(scaling.is_plain for scaling in scalings):
         return "They are 8-bit pictures, and stay as they are."
-    return "Each domain is scaled by its own limits, listed above. The model keeps the target's."
+    return "The values are scaled as listed above. The model keeps the target's rule."
 
 
 def _streams(

@@ -18,6 +18,7 @@ from mmuda.io.mask_sets import classes_of_run
 from mmuda.io.tables import write_csv
 from mmuda.planner.data.checks import check_datasets
 from mmuda.planner.data.findings import Findings
+from mmuda.planner.data.reading import Outputs
 from mmuda.planner.data.target_labels import ROLE
 from mmuda.planner.plan import PLAN, Baseline, Plan, Views, training_parts
 from mmuda.runs import migrations
@@ -28,6 +29,7 @@ from mmuda.runs.record import EARLIER, Record, Sample, read_record
 from mmuda.runs.results import read_json
 from mmuda.runs.trained import inert
 from mmuda.utils.errors import UserError, some
+from mmuda.utils.label_table import LabelTable
 
 TRAINING_ROLES = ("source", "target", ROLE)
 
@@ -81,6 +83,10 @@ class StoredRun:
             **training_parts(self.settings),
         )
 
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs("run", LabelTable.of(self.settings["model"]))
+
     def datasets(self, role: str) -> list[dict[str, Any]]:
         loaders = self.settings["train_dataloader"] | {"val": self.settings.get("val_dataloader")}
         return list(dataset_configs(loaders.get(role)))
@@ -130,7 +136,7 @@ class StoredRun:
         for dataset in datasets:
             dataset.pop("regions", None)  # The record is of whole images.
         findings = check_datasets(
-            self.task, configs, None, None, self.classes, None, trained, trust_guesses
+            self.task, configs, None, None, self.classes, None, trained, trust_guesses, self.outputs
         )
         for file in {dataset["classes_from"] for dataset in datasets if "classes_from" in dataset}:
             with suppress(UserError):  # It is among the problems already.

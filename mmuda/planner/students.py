@@ -11,7 +11,7 @@ from mmuda.datasets.configs import dataset_configs
 from mmuda.datasets.varying import ZOOMS
 from mmuda.planner.plan import Plan, Stream, Views, stop_inverting
 from mmuda.planner.recipes import RECIPES, Recipe
-from mmuda.planner.rules import use_bands
+from mmuda.planner.rules import use_bands, use_classes
 from mmuda.runs.input_spec import InputSpec
 from mmuda.runs.trained import Trained
 from mmuda.utils.errors import UserError, some
@@ -59,7 +59,7 @@ def student_plan(teacher: Trained, digest: str, backbone: str | None, labels: Pa
     recipe = STUDENTS[task][backbone]
     settings = recipe.settings()
     model, spec = settings["model"], teacher.input_spec
-    (model.get("decode_head") or model)["num_classes"] = len(teacher.classes)
+    use_classes(model, teacher.classes, teacher.label_table)
     use_bands(model, max(len(spec.mean), 3), None)
     stage = settings["train_cfg"]["stage1"] | dict(iters=_ITERATIONS[task], labelled_weight=0.5)
     stage |= dict(

@@ -77,15 +77,17 @@ def _beside_taught(student: Probe, folder: Path) -> Iterator[tuple[np.ndarray, n
         predicted = _predicted(student, index)
         if student.trained.task == "segmentation":
             counted = taught["gt_seg_map"] != IGNORE
-            yield predicted[counted], taught["gt_seg_map"][counted]
+            pair = predicted[counted], taught["gt_seg_map"][counted]
+            table = student.trained.label_table
+            yield (table.members[pair[0]].T, table.members[pair[1]].T) if table else pair
         else:
             yield predicted[None], np.array([taught["labels"]])
 
 
 @torch.no_grad()
 def _predicted(probe: Probe, index: int) -> np.ndarray:
-    """The mask or class of a target image."""
+    """The mask of labels, or the class, of a target image."""
     (output,) = probe.trained.model.test_step(*probe.batches(probe.data.target, [index]))
     if probe.trained.task == "segmentation":
-        return output.pred_sem_seg.data[0].byte().cpu().numpy()
+        return output.get("pred_labels", output.pred_sem_seg).data[0].byte().cpu().numpy()
     return output["scores"].argmax().cpu().numpy()

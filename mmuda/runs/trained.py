@@ -22,6 +22,7 @@ from mmuda.runs.results import checkpoint_of
 from mmuda.utils.compat import silence_stock_warnings
 from mmuda.utils.devices import get_device, require_device
 from mmuda.utils.errors import UserError, blame_config
+from mmuda.utils.label_table import LabelTable
 
 # Settings that would fetch weights, write files or import a package.
 _NOT_REPEATED = ("pretrained", "init_cfg", "cache_dir", "checkpoint_path", "_scope_")
@@ -41,6 +42,7 @@ class Trained:
         self.task: str = self.meta["task"]
         self.classes: list[str] = self.meta["classes"]
         self.palette = self.meta.get("palette") or palette_for(self.classes)
+        self.label_table = LabelTable.of(self.meta["config"].get("model") or {})
         self.method_state = (checkpoint.get("training") or {}).get("method", {})
         init_default_scope("mmuda")
         silence_stock_warnings()

@@ -35,13 +35,22 @@ class ObjectWriter:
         self._names, self._objects, self._summary = set[str](), list[Row](), list[Row]()
 
     def write(
-        self, raster: Raster, name: str, masks: Sequence[Path], pages: Sequence[PageObjects]
+        self,
+        raster: Raster,
+        name: str,
+        masks: Sequence[Path],
+        pages: Sequence[PageObjects],
+        within: str = "",
     ) -> None:
-        """The label images take the names and the form of `masks`. The tables list `name`."""
+        """The label images take the names and the form of `masks`. The tables list `name`.
+
+        `within` is the folder of the one class that `masks` are of, if they are.
+        """
         origin = self._folder.origin_of(raster.path)
         files = [Path("objects", *mask.parts[1:]) for mask in masks]
         if raster.grid:
-            return self._write_volume(files[0], raster, pages, origin)
+            name = files[0].relative_to(Path("objects", within)).as_posix()
+            return self._write_volume(files[0], name, raster, pages, origin)
         if len(files) < len(pages):
             self._write_stack(files[0], raster, pages, origin)
         else:
@@ -53,11 +62,13 @@ class ObjectWriter:
                 write_geojson(scratch, self._folder.folder / files[0], rows, raster)
         spacing, summary = spacing_of(raster), []
         for path, page in zip(page_names(name, len(pages)), pages, strict=True):
-            summary += self.summary_rows(path, page.measures, spacing)
+            summary += self.summary_rows(path, page.measures, page.counted, spacing)
         self.add_rows(name, rows, summary)
 
-    def summary_rows(self, path: str, measures: Measures, spacing: Spacing | None) -> list[Row]:
-        rows = measures.summary(self._predictor.classes, self._predictor.object_classes, spacing)
+    def summary_rows(
+        self, path: str, measures: Measures, counted: Sequence[int], spacing: Spacing | None
+    ) -> list[Row]:
+        rows = measures.summary(self._predictor.classes, counted, spacing)
         return [{"path": path, **row} for row in rows]
 
     def add_rows(self, name: str, objects: Sequence[Row], summary: Sequence[Row]) -> None:
@@ -70,15 +81,14 @@ class ObjectWriter:
             table.replace(self._names, rows)
 
     def _write_volume(
-        self, file: Path, raster: Raster, pages: Sequence[PageObjects], origin: Origin
+        self, file: Path, name: str, raster: Raster, pages: Sequence[PageObjects], origin: Origin
     ) -> None:
         """The tables list it by its mask's name, which for a DICOM series is not its file's."""
         assert raster.grid
-        found = VolumeObjects(raster, pages, self._predictor.object_classes)
+        found = VolumeObjects(raster, pages)
         with self._folder.writing(file, origin) as scratch:
             write_volume(scratch, found.labels(), raster.grid, raster.path)
-        name = Path(*file.parts[1:]).as_posix()
-        summary = self.summary_rows(name, found.measures, found.spacing)
+        summary = self.summary_rows(name, found.measures, pages[0].counted, found.spacing)
         self.add_rows(name, found.rows(name, self._predictor.classes), summary)
 
     def _write_image(self, file: Path, raster: Raster, page: PageObjects, origin: Origin) -> None:

@@ -16,27 +16,26 @@ class VolumeObjects:
 
     Args:
         pages: one for each slice, whose strips have been read.
-        counted: the ids of the classes that form objects.
     """
 
     measures: Measures  # It is complete when `labels` has been read to its end.
 
-    def __init__(
-        self, raster: Raster, pages: Sequence[PageObjects], counted: Sequence[int]
-    ) -> None:
+    def __init__(self, raster: Raster, pages: Sequence[PageObjects]) -> None:
         assert raster.grid
         self._grid: Grid = raster.grid
-        self._pages, self._counted = pages, counted
+        self._pages = pages
         self._is_flat = self._grid.size[2] == 1
         lengths = self._grid.spacing[::-1][self._is_flat :]
         self.spacing = Spacing(lengths, "mm") if raster.pixel_size else None
 
     def labels(self) -> Iterator[np.ndarray]:
         """Slices of the label volume."""
-        grid, numbering = self._grid, Numbering(self._ids(), self._counted)
+        grid, first = self._grid, self._pages[0]
+        numbering = Numbering(first.to_number(self._slices()), first.counted, first.rimmed)
         self.measures = Measures(numbering.count, 2 if self._is_flat else 3)
-        for labels, kept in zip(numbering.labels(self._ids()), self._slices(), strict=True):
-            blocks = (labels, *kept)
+        numbered = numbering.labels(first.to_number(self._slices()))
+        for labels, kept in zip(numbered, self._slices(), strict=True):
+            blocks = (labels, *kept[:3])
             self.measures.add(
                 *([grid.stored(own)[0] for own in blocks] if self._is_flat else blocks)
             )
@@ -51,9 +50,6 @@ class VolumeObjects:
             place = self._grid.affine @ [*(row.get(f"centroid_{axis}", 0) for axis in "xyz"), 1]
             row |= zip(("left", "posterior", "superior"), place[:3].round(2).tolist(), strict=True)
         return rows
-
-    def _ids(self) -> Iterator[np.ndarray]:
-        return (ids for ids, *_ in self._slices())
 
     def _slices(self) -> Iterator[list[np.ndarray]]:
         for page in self._pages:

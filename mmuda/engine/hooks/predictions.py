@@ -21,6 +21,7 @@ from mmuda.io.rasters import open_raster
 from mmuda.registry import HOOKS
 from mmuda.utils import ranks
 from mmuda.utils.errors import UserError
+from mmuda.utils.label_table import LabelTable
 
 
 @HOOKS.register_module()
@@ -45,6 +46,8 @@ class PredictionHook(Hook):
             raise UserError("--out and --show-dir write files of the same names; give two folders.")
 
     def before_test(self, runner: Any) -> None:
+        if self.mask_dir and (table := LabelTable.of(runner.cfg.model)) and table.overlaps:
+            raise UserError("This model's classes overlap. `mmuda predict` saves a mask for each.")
         dataset = runner.test_dataloader.dataset
         classes = list(dataset.metainfo["classes"])
         self._palette, self._classes = dataset.metainfo["palette"], classes

@@ -67,7 +67,7 @@ def _alda_weights(probe: Probe) -> dict[str, float]:
     ):
         return {}
     hidden, channels = weights["0.weight"].shape
-    discriminator = Discriminator(channels, hidden, len(probe.trained.classes)).eval()
+    discriminator = Discriminator(channels, hidden, probe.trained.model.num_classes).eval()
     discriminator.load_state_dict(weights)
     samples = probe.labelled(probe.data.val) if probe.data.val else probe.target
     verdicts = discriminator(torch.from_numpy(samples.features))

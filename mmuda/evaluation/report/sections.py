@@ -137,6 +137,11 @@ def _scores(probes: _Probes) -> Iterator[Html]:
     for index, name in enumerate(first.trained.classes):
         cells = (_cell(scores[index], metric) for _, scores in columns)
         rows.append([name, *cells])
+    of_objects = [probe.object_metrics() for probe in probes.values()]
+    for key in dict.fromkeys(key for own in of_objects for key in own):
+        rows.append(
+            [key.replace("_", " "), *(_cell(own.get(key, math.nan), key) for own in of_objects)]
+        )
     note = "In percent, on the labelled target. The first row leaves out classes with no label."
     yield section("Scores by class", note, table(["class", *probes], rows))
 

@@ -12,7 +12,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.output import Output
-from mmuda.models import Adaptable, ResNet, predict_logits
+from mmuda.models import Adaptable, ResNet
+from mmuda.models.inference import label_logits
 from mmuda.utils.errors import UserError
 
 Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
@@ -33,7 +34,8 @@ class Network:
         self, model: Adaptable, classes: Sequence[str], autocast_type: torch.dtype | None = None
     ) -> None:
         self.model: Any = model
-        self.classes = list(classes)
+        layer = getattr(model, "label_layer", None)  # To a method, each of its labels is a class.
+        self.classes = list(classes) if layer is None else layer.table.names(classes)
         self.autocast_type = autocast_type
         self._backbone = model.parts()["backbone"]
         self._extract_feat, self._coarse_logits = model.extract_feat, model.coarse_logits
@@ -153,7 +155,7 @@ class Network:
     def predict(self, batch: Batch) -> Tensor:
         """N×K×h×w logits as at test time, at the heads' own resolution where that can be had."""
         with self._precision(batch):
-            return predict_logits(self.model, batch.images, coarse=True).whole()
+            return label_logits(self.model, batch.images, coarse=True).whole()
 
     def compile_with(self, compiler: Callable[[Callable], Callable]) -> None:
         """For the loop. The model itself stays as it is, and so do its checkpoints."""

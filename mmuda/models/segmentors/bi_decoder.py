@@ -14,11 +14,13 @@ from torch import Tensor, nn
 
 from mmuda.models.decode_heads.deeplabv2_head import DeepLabV2Head, fused_logits, fused_values
 from mmuda.models.inference import joint_logits, predict_logits, windows_of
+from mmuda.models.label_layer import LabelLayer
 from mmuda.models.pretrained import split_off_pretrained, start_backbone
 from mmuda.models.segmentors.masks import PredictsMasks
 from mmuda.registry import MODELS
 from mmuda.utils.compat import main_output
 from mmuda.utils.errors import UserError
+from mmuda.utils.label_table import LabelTable
 
 _LEAST_SIDE = 32  # that a backbone takes if it names no other. Thinner images are stretched.
 _MOST_FUSED = 2**26  # values, when predicting. Above that, each head runs by itself.
@@ -33,6 +35,8 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         channels_last: keep the backbone in that memory format, which convolutions run faster in.
         fuse_heads: run two `DeepLabV2Head`s as one matrix product. None does so on a CPU only.
         num_heads: 1 leaves the second head out, for recipes whose authors have one.
+        label_table: the arguments of a `LabelTable`. The heads then have an output for each of its
+            planes, and `num_classes` counts its labels.
     """
 
     task = "segmentation"
@@ -48,6 +52,7 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         auxiliary_head: None = None,
         test_cfg: dict | None = None,
         num_heads: int = 2,
+        label_table: dict | None = None,
         **kwargs: Any,
     ) -> None:
         if auxiliary_head:
@@ -70,6 +75,11 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
         if num_heads not in (1, 2):
             raise ValueError(f"a segmentor's num_heads is 1 or 2, not {num_heads}")
         self.second_head = MODELS.build(copy.deepcopy(decode_head)) if num_heads == 2 else None
+        self.label_layer = LabelLayer(LabelTable(**label_table)) if label_table else None
+        if self.label_layer is not None:
+            if self.out_channels != (outputs := self.label_layer.table.outputs):
+                raise UserError(f"model.label_table needs {self.num_classes_key}={outputs}.")
+            self.num_classes = len(self.label_layer.table.labels)
         self.pretrained = pretrained or backbone_weights
         self.channels_last, self.fuse_heads = channels_last, fuse_heads
         if channels_last:
@@ -146,11 +156,14 @@ class BiDecoderSegmentor(PredictsMasks, EncoderDecoder):
             and (features[-1].is_cpu if self.fuse_heads is None else self.fuse_heads)
             and (self.training or fused_values(self.heads, features) <= _MOST_FUSED)
         ):
-            return fused_logits(self.heads, features)
+            return [*map(self._of_labels, fused_logits(self.heads, features))]
         return [self.head_logits(head, features) for head in self.heads]
 
     def head_logits(self, head: nn.Module, features: Sequence[Tensor]) -> Tensor:
-        return main_output(head, head(features))
+        return self._of_labels(main_output(head, head(features)))
+
+    def _of_labels(self, outputs: Tensor) -> Tensor:
+        return outputs if self.label_layer is None else self.label_layer(outputs)
 
     def resize_logits(self, logits: Tensor, size: Sequence[int]) -> Tensor:
         """Bilinear, in at least float32."""

@@ -1,6 +1,7 @@
 """From mmseg's samples to their predicted masks."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from mmengine.structures import PixelData
 from mmseg.structures import SegDataSample
 from torch import Tensor
 
-from mmuda.models.inference import predict_logits
+from mmuda.models.inference import label_logits
+from mmuda.models.label_layer import LabelLayer
 from mmuda.models.rows import Rows
 
 _MOST_LOGITS = 2**26
@@ -22,6 +24,9 @@ class PredictsMasks:
         samples = data_samples or [SegDataSample() for _ in inputs]
         for image, sample in zip(inputs, samples, strict=True):
             logits = self.sample_logits(image, sample)
+            if (layer := getattr(self, "label_layer", None)) is not None:
+                add_labels(sample, layer, logits.strips())
+                continue
             if math.prod(logits.shape) <= _MOST_LOGITS:
                 whole = torch.cat([*logits.strips()], 2)
                 sample.seg_logits, logits = PixelData(data=whole[0]), Rows.of(whole)
@@ -32,8 +37,23 @@ class PredictsMasks:
         """With the pipeline's padding, flip and resizing undone."""
         meta, (height, width) = sample.metainfo, image.shape[1:]
         _, right, _, bottom = meta.get("img_padding_size") or meta.get("padding_size", [0] * 4)
-        logits = predict_logits(self, image[None]).cropped(height - bottom, width - right)
+        logits = label_logits(self, image[None]).cropped(height - bottom, width - right)
         if meta.get("flip"):
             is_mirrored = meta["flip_direction"] == "horizontal"
             logits = logits.mirrored() if is_mirrored else Rows.of(logits.whole().flip(2))
         return logits.resized(meta.get("ori_shape", logits.shape[2:]), self.align_corners)
+
+
+def add_labels(sample: SegDataSample, layer: LabelLayer, strips: Iterable[Tensor]) -> None:
+    """Adds the flat `pred_sem_seg`, the labels' ids, and any rims and overlapping layers."""
+    readers: dict[str, Any] = {
+        "pred_sem_seg": lambda logits: layer.class_logits(logits).max(1, keepdim=True).indices,
+        "pred_labels": lambda logits: logits.max(1, keepdim=True).indices.byte(),
+    }
+    if layer.table.rimmed:
+        readers["pred_rims"] = layer.rims
+    if layer.table.overlaps:
+        readers["pred_layers"] = layer.layers
+    rows = [[read(strip)[0] for read in readers.values()] for strip in strips]
+    for name, parts in zip(readers, zip(*rows, strict=True), strict=True):
+        setattr(sample, name, PixelData(data=torch.cat(parts, 1)))

@@ -6,6 +6,7 @@ import torch
 from mmengine.structures import PixelData
 from mmseg import models as stock
 
+from mmuda.models.segmentors.masks import add_labels
 from mmuda.registry import MODELS
 
 
@@ -26,9 +27,10 @@ class SegTTAModel(stock.SegTTAModel):
                 self.module.sample_logits(v["inputs"][index], v["data_samples"][index]).strips()
                 for v in views
             )
-            ids = [
-                torch.stack(alike).softmax(2).sum(0).max(1).indices
-                for alike in zip(*strips, strict=True)
-            ]
-            sample.pred_sem_seg = PixelData(data=torch.cat(ids, 1))
+            sums = (torch.stack(alike).softmax(2).sum(0) for alike in zip(*strips, strict=True))
+            if (layer := getattr(self.module, "label_layer", None)) is not None:
+                add_labels(sample, layer, map(torch.log, sums))
+            else:
+                ids = [own.max(1).indices for own in sums]
+                sample.pred_sem_seg = PixelData(data=torch.cat(ids, 1))
         return samples

@@ -1,6 +1,7 @@
 """Reading all of a run's data once, to profile it and find its problems."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ from mmuda.planner.data.inspection import (
 )
 from mmuda.planner.data.leaks import scored_and_trained
 from mmuda.planner.data.profile import PROFILE, DataProfile, DomainProfile
+from mmuda.planner.data.reading import Outputs, reading_of
+from mmuda.planner.data.shape_counts import ShapeCounts
 from mmuda.planner.data.survey import Seen, survey
 from mmuda.planner.data.target_labels import ROLE, ambiguous_white, untouched_guesses
 from mmuda.planner.data.values import scaling_for, stored_bands
@@ -50,7 +53,10 @@ def check_inputs(
         for role in inputs.roles
     }
     known = (inputs.rules, inputs.model_classes, predictions, trained, trust_guesses)
-    return check_datasets(inputs.task, configs, out, *known)
+    outputs = inputs.outputs or Outputs(None)
+    if inputs.rules.flat_masks and not outputs.table:
+        outputs = Outputs("option")
+    return check_datasets(inputs.task, configs, out, *known, outputs)
 
 
 def check_datasets(
@@ -62,6 +68,7 @@ def check_datasets(
     predictions: Callable[[Findings], Predict | None] | None = None,
     trained: Sequence[Sample] = (),
     trust_guesses: bool = False,
+    outputs: Outputs | None = None,
 ) -> Findings:
     """With `rules`, the scalings are chosen here. Without, they are the configs' own.
 
@@ -90,7 +97,16 @@ def check_datasets(
                     # The labels were counted before this value was known to mark gaps.
                     seen[role][index] = survey(role, datasets[role][index], scaling.nodata)
     domains = {r: DomainProfile.of(seen[r], scalings.get(r, ()), classes) for r in datasets}
-    findings = Findings(DataProfile(task, classes, domains), problems, warnings)
+    counts = {
+        r: ShapeCounts.total(s.shapes for d in seen[r] for s in d) for r in seen if r != "target"
+    }
+    reading = reading_of(counts, classes, outputs or Outputs())
+    for role in counts if reading.overlaps else ():
+        whole = {**(domains[role].shares or {}), **counts[role].shares(classes)}
+        domains[role] = replace(domains[role], shares=whole)
+    findings = Findings(DataProfile(task, classes, domains), problems, warnings, reading=reading)
+    findings.problems += reading.problems
+    findings.warnings += reading.warnings
     findings.samples = [s.sample for own in seen.values() for d in own for s in d if s.sample]
     doubts = list[str]()
     for dataset in (dataset for own in datasets.values() for dataset in own):

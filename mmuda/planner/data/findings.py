@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmuda.io.pixel_sizes import described_span
 from mmuda.planner.data.profile import DataProfile, DomainProfile
+from mmuda.planner.data.reading import Reading
 from mmuda.runs.record import Sample
 from mmuda.utils.errors import UserError, some
 
@@ -18,6 +19,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     sheet: Path | None = None
     samples: list[Sample] = field(default_factory=list, repr=False)
+    reading: Reading = field(default_factory=Reading, repr=False)
 
     @property
     def classes(self) -> list[str]:
@@ -47,7 +49,11 @@ class Findings:
                 name.ljust(width) + "".join(f"{own.get(name, 0):9.2%}" for own in shares.values())
                 for name in names
             ]
-        lines += ["", *(f"Warning: {warning}" for warning in self.warnings)]
+        lines += [
+            "",
+            *self.reading.reasons.values(),
+            *(f"Warning: {warning}" for warning in self.warnings),
+        ]
         return "\n".join([*lines, *([f"Contact sheet: {self.sheet}"] if self.sheet else [])])
 
     def refuse_problems(self) -> None:

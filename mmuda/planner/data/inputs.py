@@ -10,6 +10,7 @@ from mmuda.io import nnunet
 from mmuda.io.classes_file import is_coco, read_classes
 from mmuda.io.limits import ValueRange
 from mmuda.io.run_length_tables import TABLE_ENDINGS
+from mmuda.planner.data.reading import Outputs
 from mmuda.runs.places import Paths, as_paths, located, places_of
 from mmuda.utils.errors import UserError
 
@@ -28,6 +29,7 @@ class ReadingRules:
     mask_threshold: float | None = None
     undrawn_is_empty: bool = False
     skip_unmasked: bool = False
+    flat_masks: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Inputs:
     Attributes:
         model_task, model_classes: those of `--model`, where the source does not give them.
         empty_in: the `target_masks` whose undrawn images an earlier round took as empty.
+        outputs: those of the network that the run starts from, if it starts from one.
     """
 
     source: tuple[Path, ...]
@@ -51,6 +54,7 @@ class Inputs:
     model_task: str | None = None
     model_classes: tuple[str, ...] = ()
     empty_in: tuple[Path, ...] = ()
+    outputs: Outputs | None = None
 
     @classmethod
     def of(
@@ -93,7 +97,7 @@ class Inputs:
             self._require_masks()
             return
         rules = self.rules
-        for_masks = self.val_masks or rules.ignore or rules.mask_pattern
+        for_masks = self.val_masks or rules.ignore or rules.mask_pattern or rules.flat_masks
         has_no_list = all(map(Path.is_dir, self.source)) and not self.model_classes
         if for_masks or rules.mask_threshold is not None or (self.classes and has_no_list):
             raise UserError(
@@ -134,7 +138,7 @@ class Inputs:
 
     @property
     def _paths(self) -> dict[str, tuple[Path, ...]]:
-        others = ("rules", "model_task", "model_classes", "empty_in")
+        others = ("rules", "model_task", "model_classes", "empty_in", "outputs")
         return {name: paths for name, paths in vars(self).items() if name not in others}
 
     def datasets(self, role: str) -> list[dict[str, Any]]:

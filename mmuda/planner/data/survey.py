@@ -11,6 +11,7 @@ import numpy as np
 
 from mmuda.datasets.pieces import Piece
 from mmuda.datasets.scenes import picture_of
+from mmuda.datasets.shape_loading import shapes_of
 from mmuda.datasets.transforms import LoadMask
 from mmuda.io.fingerprints import Fingerprint, pixel_digest, without_alpha
 from mmuda.io.limits import parts_of, sample_pixels
@@ -18,6 +19,8 @@ from mmuda.io.masks import IGNORE
 from mmuda.io.raster import Raster, cut, require_size
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
+from mmuda.io.shapes import has_shapes
+from mmuda.planner.data.shape_counts import ShapeCounts
 from mmuda.runs.guesses import Label, MaskDigest, mask_digest
 from mmuda.runs.record import Sample
 from mmuda.utils.errors import UserError
@@ -38,6 +41,7 @@ class Seen:
         borders: for each class, how many of its pixels' sides touch another class.
         sample: what a run's record says of it. An image that cannot be read has none.
         mask: its mask, as a guess would be known.
+        shapes: how the objects of its mask touch and overlap.
     """
 
     path: str
@@ -51,6 +55,7 @@ class Seen:
     borders: dict[int, int] = field(default_factory=dict)
     sample: Sample | None = None
     mask: Label | None = None
+    shapes: ShapeCounts = field(default_factory=ShapeCounts)
 
 
 def survey(role: str, dataset: Any, nodata: float | None) -> list[Seen]:
@@ -140,6 +145,11 @@ def _read_labels(
     as_guess = [digest.as_guess(Path(seen.path))]
     if seen.sample and seen.sample.role != "source":
         as_guess.append(mask_digest(info.get("piece") or Piece(Path(seen.path)), ids))
+    seen.shapes = ShapeCounts(flat=not has_shapes(info.get("mask_format")))
+    if shapes := shapes_of(info):
+        as_guess.append(MaskDigest(shapes.summed()).as_guess(Path(seen.path)))
+        shapes = shapes if missing is None else shapes.without(missing)
+        seen.shapes = ShapeCounts.of(shapes, len(classes))
     seen.mask = Label(Path(info["seg_map_path"]), as_guess, digest.is_uniform)
     if missing is not None:
         ids = np.where(missing, np.uint8(IGNORE), ids)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import nn
@@ -15,6 +15,7 @@ from mmuda.io.mask_sets import class_list
 from mmuda.io.pairing import MASK_ENDINGS
 from mmuda.models.own import specs
 from mmuda.planner.data.inputs import Inputs, ReadingRules, with_nnunet_sources
+from mmuda.planner.data.reading import Outputs
 from mmuda.planner.own_model.expected_input import hugging_face_processor
 from mmuda.planner.own_model.mmseg_start import (
     StartingModel,
@@ -77,15 +78,18 @@ class ModelOptions:
         has_labels = places.get("target_masks") or places.get("target_labels")
         if self.model is None and has_labels and not places.get("source"):
             return _with_labels_alone(rules, places), None
+        outputs = None if self.model is None else Outputs("model")
         if self.model is None or places.get("source_masks"):
-            return Inputs.of(rules, None, (), **places), None
+            return replace(Inputs.of(rules, None, (), **places), outputs=outputs), None
         if not (files := as_paths(places.get("classes"))):
             raise UserError("--model needs --classes, with its classes in their order.")
         listed = class_list(files[0], files[0]) if is_coco(files[0]) else None
         start = self._read_listed(listed or read_classes(files[0], MAX_IMAGE_CLASSES))
         if places.get("source") and start.task == "segmentation":
             raise UserError("--model is a segmentor, so --source needs --source-masks.")
-        return Inputs.of(rules, start.task, start.classes, **places), start
+        return replace(
+            Inputs.of(rules, start.task, start.classes, **places), outputs=outputs
+        ), start
 
     def for_data(self, task: str, classes: Sequence[str]) -> StartingModel | None:
         """The model, if there is one, for data whose masks have given the classes."""
