@@ -142,3 +142,6 @@ def test_a_network_learns_the_leaf_under_a_spot(capsys):
     with pytest.raises(UserError, match="give --format coco"):
         mmuda.suggest("run", 2, "round", format="cvat")
     assert not Path("round").exists()
+    save(Path("source masks/leaf/0.png"), discs.leaves(0)[1]["leaf"] & ~discs.leaves(0)[1]["spot"])
+    with pytest.raises(UserError, match="The labels of these have changed"):
+        mmuda.adapt(out="run", resume=True)

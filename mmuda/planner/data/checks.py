@@ -26,7 +26,7 @@ from mmuda.planner.data.inspection import (
 )
 from mmuda.planner.data.leaks import scored_and_trained
 from mmuda.planner.data.profile import PROFILE, DataProfile, DomainProfile
-from mmuda.planner.data.reading import Outputs, reading_of
+from mmuda.planner.data.reading import Outputs, Reading, reading_of
 from mmuda.planner.data.shape_counts import ShapeCounts
 from mmuda.planner.data.survey import Seen, survey
 from mmuda.planner.data.target_labels import ROLE, ambiguous_white, untouched_guesses
@@ -97,13 +97,7 @@ def check_datasets(
                     # The labels were counted before this value was known to mark gaps.
                     seen[role][index] = survey(role, datasets[role][index], scaling.nodata)
     domains = {r: DomainProfile.of(seen[r], scalings.get(r, ()), classes) for r in datasets}
-    counts = {
-        r: ShapeCounts.total(s.shapes for d in seen[r] for s in d) for r in seen if r != "target"
-    }
-    reading = reading_of(counts, classes, outputs or Outputs())
-    for role in counts if reading.overlaps else ():
-        whole = {**(domains[role].shares or {}), **counts[role].shares(classes)}
-        domains[role] = replace(domains[role], shares=whole)
+    reading = _read_shapes(seen, domains, classes, outputs or Outputs())
     findings = Findings(DataProfile(task, classes, domains), problems, warnings, reading=reading)
     findings.problems += reading.problems
     findings.warnings += reading.warnings
@@ -134,6 +128,23 @@ def check_datasets(
         findings.sheet = Path(out, SHEET)
         save_contact_sheet(findings.sheet, datasets, scalings, predict)
     return findings
+
+
+def _read_shapes(
+    seen: _Surveys, domains: dict[str, DomainProfile], classes: Sequence[str], outputs: Outputs
+) -> Reading:
+    """Where the run learns more than flat masks, its shares and its record count that too."""
+    labelled = {r: [s for own in seen[r] for s in own] for r in seen if r != "target"}
+    counts = {role: ShapeCounts.total(s.shapes for s in own) for role, own in labelled.items()}
+    reading = reading_of(counts, classes, outputs)
+    for role, samples in labelled.items() if reading.table else ():
+        for own in samples:
+            if own.sample and own.shapes_digest:
+                own.sample = replace(own.sample, label=own.shapes_digest)
+        if reading.overlaps:
+            shares = {**(domains[role].shares or {}), **counts[role].shares(classes)}
+            domains[role] = replace(domains[role], shares=shares)
+    return reading
 
 
 def _own_scaling(dataset: Any) -> Scaling:

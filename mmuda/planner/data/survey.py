@@ -19,6 +19,7 @@ from mmuda.io.masks import IGNORE
 from mmuda.io.raster import Raster, cut, require_size
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
+from mmuda.io.shape_labels import beside_another
 from mmuda.io.shapes import has_shapes
 from mmuda.planner.data.shape_counts import ShapeCounts
 from mmuda.runs.guesses import Label, MaskDigest, mask_digest
@@ -42,6 +43,7 @@ class Seen:
         sample: what a run's record says of it. An image that cannot be read has none.
         mask: its mask, as a guess would be known.
         shapes: how the objects of its mask touch and overlap.
+        shapes_digest: of that too, where the mask can hold it.
     """
 
     path: str
@@ -56,6 +58,7 @@ class Seen:
     sample: Sample | None = None
     mask: Label | None = None
     shapes: ShapeCounts = field(default_factory=ShapeCounts)
+    shapes_digest: str | None = None
 
 
 def survey(role: str, dataset: Any, nodata: float | None) -> list[Seen]:
@@ -148,6 +151,8 @@ def _read_labels(
     seen.shapes = ShapeCounts(flat=not has_shapes(info.get("mask_format")))
     if shapes := shapes_of(info):
         as_guess.append(MaskDigest(shapes.summed()).as_guess(Path(seen.path)))
+        edges = (beside_another(own) for _, own in sorted(shapes.numbers.items()))
+        seen.shapes_digest = MaskDigest(ids, *edges).text
         shapes = shapes if missing is None else shapes.without(missing)
         seen.shapes = ShapeCounts.of(shapes, len(classes))
     seen.mask = Label(Path(info["seg_map_path"]), as_guess, digest.is_uniform)
