@@ -11,13 +11,16 @@ from mmuda.cli import main
 from mmuda.engine.loop import StagedLoop
 from mmuda.planner.recipes import RECIPES
 
-NARROW = {"model.backbone.width": 64, "model.backbone.depth": 1, "model.neck.in_channels": 64}
+NARROW = {
+    "model.backbone": dict(width=64, depth=2, trained_blocks=1, out_blocks=(1,)),
+    "model.neck.in_channels": 64,
+}
 
 
 def test_every_command_passes_and_a_failure_is_shown(monkeypatch, capsys):
-    recipe = RECIPES["segmentation"]["dinov2-s"]
+    recipe = RECIPES["segmentation"]["dinov2-s-native"]
     narrow = replace(recipe, changes={**recipe.changes, **NARROW})
-    monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s", narrow)
+    monkeypatch.setitem(RECIPES["segmentation"], "dinov2-s-native", narrow)
     monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     # The tests of launchers start two ranks, which takes long.
     monkeypatch.setattr(check_device.Steps, "two_ranks", lambda _: 1 / 0)

@@ -43,9 +43,9 @@ def plan(
 
 
 def test_the_size_follows_the_targets_shape():
-    planned = plan(size=(2000, 500))
+    planned = plan(size=(2000, 500), backbone="dinov2-s")
     assert (planned.views.size, planned.input_spec.size) == ((826, 210), (1120, 280))
-    assert plan(size=(50, 50)).views.size == (98, 98)
+    assert plan(size=(50, 50), backbone="dinov2-s").views.size == (98, 98)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +72,18 @@ def test_one_class_on_a_background_is_enlarged_within_bounds():
     assert plan_for(size=(900, 900)).input_spec.size == (640, 640)
     assert plan_for(size=(4000, 4000), thickness=4).backbone == "unet-r18"
     assert plan_for(method="source_only") == replace(plan_for().source_only(), reasons=ANY)
+
+
+def test_more_classes_get_the_same_recipe_wider_and_longer():
+    def sizes(count):
+        settings = RECIPES["segmentation"]["dinov2-s-native"].for_classes(count).settings()
+        stages = (settings["train_cfg"][name]["iters"] for name in ("stage1", "stage2"))
+        return settings["model"]["neck"]["out_channels"], *stages
+
+    assert [*map(sizes, (2, 11, 200))] == [(16, 240, 40), (32, 640, 60), (48, 1040, 80)]
+    few, more = plan(binary=True), plan()
+    assert few.backbone == more.backbone == "dinov2-s-native"
+    assert few.train_cfg["stage1"]["iters"] < more.train_cfg["stage1"]["iters"]
 
 
 @pytest.mark.parametrize("binary", [True, False])

@@ -30,7 +30,7 @@ def test_unlabelled_source_pixels_and_absent_classes_do_not_count():
     assert explained(*cells(0, 0), source, true, [1, 2]) == 100
 
 
-@pytest.mark.parametrize(("adapted", "model"), [(45, "adapted"), (30, "source_only")])
+@pytest.mark.parametrize(("adapted", "model"), [(47, "adapted"), (40, "source_only")])
 def test_the_baseline_needs_a_clear_lead(adapted, model):
     verdict = dict(status="unverified", warnings=[], reverse=dict(adapted=adapted, source_only=50))
     assert choose(verdict)["model"] == model

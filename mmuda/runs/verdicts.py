@@ -8,7 +8,7 @@ from mmuda.io.names import foreground
 
 ONLY_MODEL = {"model": "adapted", "because": "it is the only model in its work folder"}
 _CLEAR_LEAD = 5  # points
-_REVERSE_LEAD = 10  # points; smaller leads in reverse validation are mostly chance
+_REVERSE_LEAD = 5  # points; smaller leads in reverse validation are mostly chance
 _LEAST_SHARE = 0.75  # of the teacher's score
 _LEAST_AGREEMENT = {"segmentation": 60, "classification": 75}  # percent
 
