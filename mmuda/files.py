@@ -33,6 +33,7 @@ DICOM_ENDINGS = (".dcm", ".dicom", ".ima")
 _SYSTEM_FOLDERS = ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 # By these files, mmuda knows the images that it wrote itself.
 PREDICTED, SUGGESTED, SHEET = ".mmuda-predictions", ".mmuda-suggested", "contact_sheet.png"
+STORED = ".mmuda-stored"
 
 
 def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
@@ -50,7 +51,7 @@ def list_files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
 
 
 def list_images(folder: Path, endings: tuple[str, ...]) -> list[Path]:
-    """As `list_files`, without the predictions, suggestions and contact sheets inside `folder`."""
+    """As `list_files`, without the images that mmuda has written inside `folder`."""
     files = list_files(folder, endings)
     parents = {
         above for parent in {file.parent for file in files} for above in (parent / "_").parents
@@ -64,7 +65,7 @@ def list_images(folder: Path, endings: tuple[str, ...]) -> list[Path]:
 
 def _written_in(folder: Path) -> Iterator[str]:
     """The files and folders that are mmuda's. Predictions may lie beside a user's own images."""
-    if (folder / SUGGESTED).is_file():
+    if (folder / SUGGESTED).is_file() or (folder / STORED).is_file():
         yield "."
     if (folder / "profile.json").is_file():
         yield SHEET

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from mmuda.apis.adapted import Adapted
 from mmuda.apis.conclusion import conclude, probes_of
 from mmuda.engine.launch import require_one_process
 from mmuda.engine.tracking import require_tracker
@@ -15,17 +16,18 @@ from mmuda.io.limits import ValueRange
 from mmuda.models.feature_cache import sharing_features
 from mmuda.models.own.specs import is_spec
 from mmuda.planner.announcement import announce
-from mmuda.planner.data.inputs import ReadingRules, with_nnunet_sources
+from mmuda.planner.data.inputs import ReadingRules
 from mmuda.planner.new_domain import NewDomain
 from mmuda.planner.new_run import FreshRun, NewRun
 from mmuda.planner.own_model.options import ModelOptions
+from mmuda.planner.plan import Plan
 from mmuda.planner.request import Request
 from mmuda.planner.resume import resumed_plan
 from mmuda.planner.rounds import Round
 from mmuda.planner.rules import Choices
+from mmuda.planner.stored_data import Data, storing
 from mmuda.planner.training import make_baseline, train_plan
 from mmuda.runs.checkpoints import checkpoints_in
-from mmuda.runs.places import Paths
 from mmuda.runs.results import BASELINE, holds_training_run, read_results
 from mmuda.runs.slimming import slim_snapshots
 from mmuda.runs.work_folder import holding
@@ -34,17 +36,17 @@ from mmuda.utils.errors import UserError
 
 
 def adapt(
-    source: Paths = None,
-    target: Paths = None,
+    source: Data = None,
+    target: Data = None,
     out: StrPath | None = None,
     *,
-    source_masks: Paths = None,
-    classes: StrPath | None = None,
+    source_masks: Data = None,
+    classes: StrPath | Sequence[str] | None = None,
     ignore: Sequence[int] = (),
-    val: StrPath | None = None,
-    val_masks: StrPath | None = None,
-    target_masks: Paths = None,
-    target_labels: Paths = None,
+    val: Data = None,
+    val_masks: Data = None,
+    target_masks: Data = None,
+    target_labels: Data = None,
     from_run: StrPath | None = None,
     bands: Sequence[int] | None = None,
     value_range: ValueRange | None = None,
@@ -71,8 +73,12 @@ def adapt(
     track: str | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     **train_options: Any,
-) -> dict[str, Any]:
+) -> Adapted:
     """Check the data, plan a run for it, train, judge the result, and write a report.
+
+    In place of a folder, images and masks may be a list of files, arrays, or a data set of images,
+    of (image, mask) or (image, class) pairs, or of dicts. These are read once and stored in `out`.
+    Any labels in `target` are dropped.
 
     Args:
         source: a folder of labelled images, or a list of folders. To classify, each has a
@@ -81,12 +87,13 @@ def adapt(
         target: a folder of unlabelled images of the domain that you care about, or a list of them.
         out: the work folder.
         source_masks: the masks of each source. With them, the task is segmentation.
-        classes: a file with one class a line.
+        classes: a list of names in the order of their ids, or a file with one class a line.
         ignore: mask values that are no class.
         val: labelled target images, which only score the run.
         val_masks: their masks.
-        target_masks: masks of some target images, which train the model.
-        target_labels: the same for a classifier, as a list file or a folder for each class.
+        target_masks: masks of some target images, which train the model. In memory, they are a
+            list with None for the other images, or a dict by the images' positions or paths.
+        target_labels: the same for a classifier, or a list file or a folder for each class.
         from_run: an earlier run, from whose result a short round on the target's labels goes on.
             It gives the folders and the options that are left out.
         bands: the bands to read, counted from 1.
@@ -117,13 +124,15 @@ def adapt(
         **train_options: `iters`, `seed` and the other options of `mmuda.train`.
 
     Returns:
-        What is in `results.json` or, with `plan_only`, in `plan.json`.
+        The run, with its `verdict`, and the chosen `model` and its `scores`. It is also the dict
+        of `results.json` or, with `plan_only`, of `plan.json`.
 
     Raises:
         UserError: for a mistake in a file or an option.
 
     Examples:
         >>> mmuda.adapt("day", "dusk", "run", source_masks="masks", classes="classes.txt")
+        >>> mmuda.adapt(pairs, images, "run", classes=["background", "cell"]).model(images[0])
     """
     require_one_process("adapt")
     if out is None:
@@ -131,15 +140,16 @@ def adapt(
     selection.require_score(select)
     if track:
         require_tracker(track)
-    places = dict(source=source, source_masks=source_masks, classes=classes, target=target)
-    places |= dict(target_masks=target_masks, target_labels=target_labels)
+    given = dict(source=source, source_masks=source_masks, classes=classes, target=target)
+    given |= dict(target_masks=target_masks, target_labels=target_labels)
+    given |= dict(val=val, val_masks=val_masks)
     for_masks = (mask_pattern, mask_threshold, undrawn_is_empty, skip_unmasked, flat_masks)
     size, tile = (shape and (shape[1], shape[0]) for shape in (size, tile))
     budget = (train_options.get("iters"), train_options.get("batch_size"))
     model_run = None if checkpoint or from_run else _run_named(model)
     request = Request(
         out=Path(out),
-        places=with_nnunet_sources(places | dict(val=val, val_masks=val_masks)),
+        places={},
         rules=ReadingRules(tuple(ignore), bands, value_range, nodata, *for_masks),
         model=ModelOptions(None if model_run else model, checkpoint, mean, std, size),
         choices=Choices(method, backbone, size, tile, *budget),
@@ -151,24 +161,30 @@ def adapt(
         training=train_options | {"cfg_options": cfg_options},
     )
     with on_device(device), sharing_features(keep=True), holding(request.out, "--out"):
-        return _adapt(request, resume, plan_only, track)
+        resumes = _resumes(request.out, resume, plan_only)
+        with storing(request, given) as request:
+            if resumes:
+                plan = resumed_plan(request)
+            else:
+                new = _new_run(request)
+                findings = new.check()
+                plan = new.plan(findings)
+                shown = announce(plan, findings.profile, request.out)
+                if plan_only:
+                    return Adapted(shown, request.out, device)
+                new.begin(findings)
+        return Adapted(_carry_out(plan, request.out, track), request.out, device)
 
 
-def _adapt(request: Request, resume: bool, plan_only: bool, track: str | None) -> dict[str, Any]:
-    out = request.out
-    if holds_training_run(out) or holds_training_run(out / BASELINE):
-        if plan_only or not resume:
-            cure = "Give another --out." if plan_only else "Add --resume, or give another --out."
-            raise UserError(f"{out} already holds a run. {cure}")
-        plan = resumed_plan(request)
-    else:
-        new = _new_run(request)
-        findings = new.check()
-        plan = new.plan(findings)
-        shown = announce(plan, findings.profile, out)
-        if plan_only:
-            return shown
-        new.begin(findings)
+def _resumes(out: Path, resume: bool, plan_only: bool) -> bool:
+    holds_run = holds_training_run(out) or holds_training_run(out / BASELINE)
+    if holds_run and (plan_only or not resume):
+        cure = "Give another --out." if plan_only else "Add --resume, or give another --out."
+        raise UserError(f"{out} already holds a run. {cure}")
+    return holds_run
+
+
+def _carry_out(plan: Plan, out: Path, track: str | None) -> dict[str, Any]:
     is_scored = bool(read_results(out))  # Those scores may rest on other validation labels.
     train_plan(plan, out, track)
     make_baseline(plan, out, track)
