@@ -117,6 +117,7 @@ def test_every_form_is_read_as_the_same_folders_are(read):
         dict(source=IMAGES, source_masks=MASKS.astype(float), target=list(TARGET)),
         dict(source=TensorDataset(channels_first, torch.from_numpy(MASKS).long()[:, None])),
         dict(source=[{"image": Image.fromarray(i), "mask": Image.fromarray(m)} for i, m in PAIRS]),
+        dict(source=as_tensors(IMAGES), source_masks=MASKS, target=as_tensors(TARGET)),
         dict(source=Stream(), target=iter(targets)),
         dict(source=images, source_masks=masks, target=np.array([*map(str, targets)])),
         dict(source=images, source_masks="masks"),
@@ -170,7 +171,7 @@ def test_the_labels_of_a_target_leave_no_trace():
         plan = mmuda.adapt(
             PAIRS, target, "run", classes=CLASSES, plan_only=True, backbone="r18", pretrained="none"
         )
-        assert plan == json.loads(Path("run/plan.json").read_text())
+        assert json.loads(json.dumps(plan)) == json.loads(Path("run/plan.json").read_text())
         assert "planned" in repr(plan)
         with pytest.raises(mmuda.UserError, match="without `plan_only`"):
             plan.model(TARGET[0])
@@ -209,15 +210,13 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("message", MISTAKES)
-def test_a_mistake_is_named_and_leaves_nothing(message):
+def test_a_mistake_is_named_and_leaves_nothing(message, read):
     with pytest.raises(mmuda.UserError, match=message):
-        mmuda.adapt(
-            out="run", **dict(source=PAIRS, target=TARGET, classes=CLASSES) | MISTAKES[message]
-        )
+        read(**MISTAKES[message])
     assert not Path("run").exists()
 
 
-def test_lists_of_files_that_cannot_be_paired_are_refused():
+def test_lists_of_files_that_cannot_be_paired_are_refused(read):
     images, masks = saved("images", IMAGES), saved("masks", MASKS, "{}_mask.png")
     for source, source_masks, message in (
         (images, masks[::-1], "Sort both lists alike"),
@@ -225,13 +224,13 @@ def test_lists_of_files_that_cannot_be_paired_are_refused():
         (images * 2, masks * 2, "more than once"),
     ):
         with pytest.raises(mmuda.UserError, match=message):
-            mmuda.adapt(source, TARGET, "run", source_masks=source_masks, classes=CLASSES)
+            read(source, source_masks=source_masks)
 
 
 @pytest.mark.parametrize("form", [np.asarray, as_tensors])
-def test_a_label_that_trains_cannot_score(form):
+def test_a_label_that_trains_cannot_score(form, read):
     with pytest.raises(mmuda.UserError, match=r"val-\w+/item-000000"):
-        mmuda.adapt(PAIRS, form(TARGET), "run", classes=CLASSES, val=[(form(IMAGES)[2], MASKS[2])])
+        read(target=form(TARGET), val=[(form(IMAGES)[2], MASKS[2])])
 
 
 def test_a_run_on_tensors_its_resuming_and_a_round():
@@ -250,7 +249,7 @@ def test_a_run_on_tensors_its_resuming_and_a_round():
     assert run.report.is_file() and "model" not in vars(run)
     assert read_record(run.folder).options["value_range"] == [0, 1]
     assert not read_record(run.folder).of("labelled_target")
-    assert np.array_equal(run.model(VAL[0] / np.float32(255)), mmuda.load("run")(VAL[0]))
+    assert np.array_equal(run.model(as_tensors(VAL)[0]), mmuda.load("run")(VAL[0]))
     assert repr(pickle.loads(pickle.dumps(run))) == repr(run)
 
     stored = files_in("run/stored")

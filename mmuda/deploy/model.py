@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch import nn
+from torch import Tensor, nn
 
 from mmuda.deploy.base import BasePredictor
 from mmuda.deploy.objects.files import object_rows
@@ -21,9 +21,9 @@ from mmuda.deploy.objects.volumes import VolumeObjects
 from mmuda.deploy.opening import open_predictor
 from mmuda.deploy.pages import Page, page_of_array, pages_of
 from mmuda.files import StrPath
+from mmuda.io.in_memory import InMemory, image_pixels
 from mmuda.io.limits import with_given_limits
 from mmuda.io.overlays import outlined
-from mmuda.io.pictures import turned_upright
 from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.scaling import Scaling
@@ -31,14 +31,15 @@ from mmuda.models.own.specs import admit
 from mmuda.runs.choice import Chosen
 from mmuda.utils.errors import UserError
 
-AnyImage = StrPath | Image.Image | np.ndarray
+AnyImage = StrPath | InMemory
 
 
 class Model:
     """What `mmuda.load` returns.
 
     An image is a path, a PIL image, or an array of height × width or height × width × bands that
-    holds the values as a file would, with colours in RGB order.
+    holds the values as a file would, with colours in RGB order. A tensor may also have its bands
+    first.
 
     Attributes:
         task: "segmentation" or "classification".
@@ -91,7 +92,7 @@ class Model:
         found: dict[Any, list[PageObjects]] = {
             index: [] for index in (predictor.object_classes if layered else [None])
         }
-        name = "" if isinstance(image, Image.Image | np.ndarray) else Path(image).name
+        name = "" if isinstance(image, InMemory) else Path(image).name
         with TemporaryFile() as spool:
             for page in self._pages(image):
                 own = {index: PageObjects(predictor, spool, index) for index in found}
@@ -115,10 +116,8 @@ class Model:
 
     def _pages(self, image: AnyImage) -> Iterator[Page]:
         scaling = self._predictor.spec.scaling
-        if isinstance(image, Image.Image):
-            image = turned_upright(image)
-            is_plain = image.mode in ("L", "RGB", "RGBA", "F") or image.mode.startswith("I")
-            image = np.array(image if is_plain else image.convert("RGBA").convert("RGB"))
+        if isinstance(image, Image.Image | Tensor):
+            image = image_pixels(image, "The image")
         if isinstance(image, np.ndarray):
             pages = iter([page_of_array(image, scaling)])
         else:

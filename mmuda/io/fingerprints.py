@@ -46,7 +46,17 @@ class Fingerprint:
 
 
 def without_alpha(stored: np.ndarray, raster: Raster) -> np.ndarray:
-    return stored[..., : raster.bands - raster.has_alpha]
+    """As they are compared: floats that were made from bytes are those bytes again."""
+    pixels = stored[..., : raster.bands - raster.has_alpha]
+    return np.rint(pixels * 255).astype(np.uint8) if is_divided_by_255(pixels) else pixels
+
+
+def is_divided_by_255(pixels: np.ndarray) -> bool:
+    """Whether these are bytes as torchvision's `ToTensor` gives them."""
+    return pixels.dtype.kind == "f" and all(
+        0 <= rows.min() <= rows.max() <= 1 and np.abs(rows * 255 - np.rint(rows * 255)).max() < 1e-3
+        for rows in _quickly(pixels)
+    )
 
 
 def pixel_digest(parts: Sequence[np.ndarray]) -> bytes:

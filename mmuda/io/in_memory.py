@@ -61,14 +61,6 @@ def mask_pixels(mask: Any, name: str) -> np.ndarray:
     return pixels.astype(np.uint8) if is_bytes else pixels
 
 
-def is_divided_by_255(pixels: np.ndarray) -> bool:
-    """Whether these are bytes as torchvision's `ToTensor` gives them."""
-    if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
-        return False
-    levels = pixels * 255
-    return bool(np.abs(levels - levels.round()).max() < 1e-3)
-
-
 def write_losslessly(stem: Path, pixels: np.ndarray) -> Path:
     """As a PNG, which labelling tools open, if that can hold them, and otherwise as a TIFF."""
     bands = pixels.shape[2]

@@ -20,6 +20,7 @@ from mmuda.files import STORED, StrPath, explaining_full_disk, without_ending, w
 from mmuda.io import in_memory
 from mmuda.io.arrays import ARRAY_ENDINGS
 from mmuda.io.dicom import is_dicom
+from mmuda.io.fingerprints import is_divided_by_255
 from mmuda.io.listing import ENDINGS, images_in
 from mmuda.io.nnunet import channel_files
 from mmuda.io.pairing import MASK_ENDINGS, pair_up
@@ -162,7 +163,7 @@ class _Store:
             self._are_bytes = False
             return _copy(image, stem, name, ENDINGS)
         pixels = in_memory.image_pixels(image, name)
-        self._are_bytes = self._are_bytes and in_memory.is_divided_by_255(pixels)
+        self._are_bytes = self._are_bytes and is_divided_by_255(pixels)
         return in_memory.write_losslessly(stem, pixels)
 
     def _store_labels(self, option: str) -> None:
