@@ -248,7 +248,7 @@ def _names_places(given: Any, are_labels: bool = False) -> bool:
     if are_labels or not isinstance(given, list | tuple | set) or not all(map(_is_path, given)):
         return False
     return not any(
-        _ending(p, (*ENDINGS, *ARRAY_ENDINGS)) and not p.is_dir() for p in as_paths(given)
+        _ending(p, (*ENDINGS, *ARRAY_ENDINGS)) and not p.is_dir() for p in as_paths([*given])
     )
 
 
