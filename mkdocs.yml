@@ -7,15 +7,6 @@ validation:
   anchors: warn
 not_in_nav: /configs/
 hooks: [tools/site_pages.py]
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
 nav:
   - index.md
   - install.md

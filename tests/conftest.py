@@ -23,8 +23,9 @@ SHARED_DATA = Path(os.environ.get("MMUDA_TEST_DATA") or _BESIDE_THE_CHECKOUT).re
 # Of these files, `make quick` runs only the tests that are marked `quick`.
 _SLOW = """accuracy adapt bcdm benchmark check_device choice combined commands configs default
     deploying devices distilling extremes going_on guide inference installed labelling launchers
-    learning memory methods models own_models placement platforms ranks record release report
-    reproducing scenes second_device second_release survival sweep""".split()  # noqa: SIM905
+    learning memory methods models notebook own_models placement platforms python_data ranks record
+    release report reproducing scenes second_device second_release survival sweep
+    """.split()  # noqa: SIM905
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -15,6 +15,7 @@ _OUTSIDE = (
     "CONTRIBUTING.md",
     "LICENSE",
     "configs/*/README.md",
+    "examples/*.ipynb",
     "examples/*.py",
     "mmuda/engine/hooks/method_steps.py",
     "mmuda/methods/bcdm.py",
