@@ -11,10 +11,7 @@ from mmuda.cli import main
 from mmuda.engine.loop import StagedLoop
 from mmuda.planner.recipes import RECIPES
 
-NARROW = {
-    "model.backbone": dict(width=64, depth=2, trained_blocks=1, out_blocks=(1,)),
-    "model.neck.in_channels": 64,
-}
+NARROW = {"model.backbone.width": 64, "model.backbone.depth": 1, "model.neck.in_channels": 64}
 
 
 def test_every_command_passes_and_a_failure_is_shown(monkeypatch, capsys):

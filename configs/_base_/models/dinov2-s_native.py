@@ -2,7 +2,7 @@
 _base_ = "dinov2-s_detail.py"
 model = dict(
     backbone=dict(
-        stride=16, trained_blocks=4, out_blocks=(5, 8, 11), cache_mb=1024, caches_training=False
+        stride=16, trained_blocks=4, out_blocks=(-7, -4, -1), cache_mb=1024, caches_training=False
     ),
     neck=dict(
         _delete_=True,

@@ -33,9 +33,9 @@ class DINOv2(nn.Module):
 
     Args:
         width, depth: 384 and 12 for the small one, 768 and 12 for base, 1024 and 24 for large.
-        out_blocks: in rising order; -1 is the last.
+        out_blocks: in rising order; -1 is the last. Any that a shallow network lacks are left out.
         pooled: give one vector instead: the last class token, then the mean patch token.
-        trained_blocks: so many of the last blocks train. The rest is frozen.
+        trained_blocks: so many of the last blocks train, or all if there are fewer.
         adapter_rank: above 0, those blocks train only through adapters of this rank.
         cache_mb, cache_dir: on a CPU, keep the frozen blocks' results; see `FeatureCache`.
         in_channels: the number of bands.
@@ -64,12 +64,12 @@ class DINOv2(nn.Module):
         from timm.models.vision_transformer import Block  # takes seconds, and few runs need it
 
         super().__init__()
-        if not (1 if adapter_rank else 0) <= trained_blocks <= depth:
-            raise ValueError(f"trained_blocks is from 0 to {depth}, and from 1 with adapters")
-        self.taps = [index % depth for index in out_blocks if -depth <= index < depth]
-        if len(self.taps) != len(out_blocks) or self.taps != sorted({*self.taps, depth - 1}):
+        if trained_blocks < (1 if adapter_rank else 0):
+            raise ValueError("trained_blocks is 0 or more, and 1 or more with adapters")
+        self.taps = [index + depth * (index < 0) for index in out_blocks if index >= -depth]
+        if self.taps != sorted({*self.taps, depth - 1}) or self.taps[-1] != depth - 1:
             raise ValueError(f"out_blocks must rise, and end with the last of {depth} blocks")
-        self.pooled, self.frozen_blocks = pooled, depth - trained_blocks
+        self.pooled, self.frozen_blocks = pooled, max(depth - trained_blocks, 0)
         self.half_weights, self.stride = half_weights, stride
         self.caches_training = caches_training
         self.out_channels = 2 * width if pooled else width
