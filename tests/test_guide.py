@@ -14,12 +14,14 @@ from test_distilling import NARROW
 
 from mmuda.apis import conclusion
 from mmuda.cli import main
+from mmuda.datasets import demo_scenes
 
 GUIDE = Path(__file__).resolve().parents[1] / "docs/guide.md"
 RANDOM = ["--iters", "2", "--pretrained", "none", "--cfg-options"]
 TINY = ["model.backbone.width=64", "model.backbone.depth=1", "model.neck.in_channels=64"]
 SHORTER = {
-    "run": ["--size", "70x42", "--batch-size", "2", *RANDOM, *TINY],
+    "demo": ["--iters", "2"],
+    "run": ["--batch-size", "2", *RANDOM, *TINY],
     "mine": ["--iters", "1", "--size", "32x32", "--batch-size", "2"],
     "small": [*RANDOM, *NARROW],
 }
@@ -42,19 +44,18 @@ def correct_the_masks(folder):
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="The guide is written for bash.")
-def test_the_guide(root, monkeypatch):
+def test_the_guide(monkeypatch):
     monkeypatch.setattr(conclusion, "write_report", lambda *_: None)
     monkeypatch.setattr("mmengine.device.get_device", lambda: "cpu")
-    for theirs, ours in (("day", "clear"), ("dusk", "hazy")):
-        shutil.copytree(root / "demo_streets" / ours, Path("data/camvid", theirs))
-    shutil.copy(min(Path("data/camvid/dusk/val/images").iterdir()), "photo.jpg")
-    torch.save(smp.Unet("resnet18", encoder_weights=None, classes=11).state_dict(), "unet.pt")
+    for split in demo_scenes.COUNTS:
+        monkeypatch.setitem(demo_scenes.COUNTS, split, 4 if "val" in split else 6)
+    torch.save(smp.Unet("resnet18", encoder_weights=None, classes=7).state_dict(), "unet.pt")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)
 
     commands = commands_in("".join(code for kind, code in blocks if kind == "sh"))
     assert {"check", "adapt", "suggest", "judge", "distill"} < {words[0] for words in commands}
     for words in commands:
-        trains = words[0] in ("adapt", "distill")
+        trains = words[0] in ("demo", "adapt", "distill")
         assert not main([*words, *(SHORTER.get(words[-1], []) if trains else [])]), words
         if words[0] == "suggest":
             correct_the_masks(Path("round1/images"))
@@ -62,3 +63,12 @@ def test_the_guide(root, monkeypatch):
         if kind == "python":
             exec(code, {})
     assert all(map(Path.is_file, map(Path, ("model.onnx", "adapted.pt", "small.onnx"))))
+
+
+def test_no_command_in_the_manual_has_a_comment():
+    """An interactive zsh would pass it on as arguments."""
+    pages = [*GUIDE.parent.glob("*.md"), *GUIDE.parents[1].glob("configs/*/README.md")]
+    texts = (page.read_text("utf-8") for page in pages)
+    scripts = [code for text in texts for code in re.findall(r"```sh\n(.*?)```", text, re.DOTALL)]
+    assert scripts
+    assert [code for code in scripts if "#" in code] == []
