@@ -136,6 +136,9 @@ def _predict(net: Network, batches: Sequence[Batch]) -> _Predictions:
         if isinstance(batch, LabelledBatch):
             labels = _at_cells(batch.labels, classes)
             labels = labels.masked_fill(labels == ignored_label(len(net.classes)), -1)
+            if (layer := getattr(net.model, "label_layer", None)) is not None:
+                # A rim that moves within its object overturns no class.
+                labels = labels.new_tensor([*layer.table.shown.tolist(), -1])[labels]
         if batch.valid is not None:
             valid = _at_cells(batch.valid, classes)
         rows.append([cells[valid].cpu() for cells in (classes, confidence, labels)])

@@ -9,7 +9,9 @@ from skimage.segmentation import watershed
 
 from mmuda.io.masks import IGNORE
 
-_CORE = 64  # A core's pixels are less likely than this, out of 255, to be on a rim.
+# A core's pixels are less likely than this, out of 255, to be on a rim. It is far under a half,
+# since one weak pixel in the rim between two objects would join their cores.
+_CORE = 12
 _LEAST_CORE = 4  # pixels
 _AT_ONCE, _MARGIN = 2**22, 2**21  # pixels that are split together, and that are seen on each side
 

@@ -12,8 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmuda.methods.interface.batch import Batch
 from mmuda.methods.interface.output import Output
-from mmuda.models import Adaptable, ResNet
-from mmuda.models.inference import label_logits
+from mmuda.models import Adaptable, ResNet, predict_logits
 from mmuda.utils.errors import UserError
 
 Features = Sequence[Any]  # a tensor per stage; a few backbones nest them
@@ -155,7 +154,7 @@ class Network:
     def predict(self, batch: Batch) -> Tensor:
         """N×K×h×w logits as at test time, at the heads' own resolution where that can be had."""
         with self._precision(batch):
-            return label_logits(self.model, batch.images, coarse=True).whole()
+            return predict_logits(self.model, batch.images, coarse=True).whole()
 
     def compile_with(self, compiler: Callable[[Callable], Callable]) -> None:
         """For the loop. The model itself stays as it is, and so do its checkpoints."""
