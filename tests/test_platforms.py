@@ -32,7 +32,7 @@ def python(code, *arguments, **environment):
 EVERY_COMMAND = """
 import sys
 from mmuda.cli import main
-data = ["--source", "source", "--target", "target", "--val", "target"]
+data = ["--source", "source", "--target", "target", "--val", "val"]
 assert not main(["check", *data]) and not main(["adapt", *data, "--out", "run", *sys.argv[1:]])
 assert not main(["predict", "run", "target", "--out", "out"])
 """
@@ -41,7 +41,7 @@ assert not main(["predict", "run", "target", "--out", "out"])
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_latin_1_file_names_and_accented_classes_in_an_ascii_locale():
     latin = os.fsdecode(b"caf\xe9")
-    for number, role in enumerate(("source", "target")):
+    for number, role in enumerate(("source", "target", "val")):
         for name in ("größe", latin):
             photo(Path(role, name, f"{number}{len(name)}.png")).rename(
                 Path(role, name, f"{latin}.png")

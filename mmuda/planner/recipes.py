@@ -56,10 +56,11 @@ class Recipe:
         growth = min((count - 2) / 9, 2)
         width = 16 + 8 * math.ceil(2 * growth)
         changes = {
-            "model.neck": dict(
-                out_channels=width, hidden=64 + 2 * width, patch_dropout=0.1 * max(1 - growth, 0)
-            ),
-            "model.decode_head": dict(in_channels=width, channels=width),
+            "model.neck.out_channels": width,
+            "model.neck.hidden": 64 + 2 * width,
+            "model.neck.patch_dropout": 0.1 * max(1 - growth, 0),
+            "model.decode_head.in_channels": width,
+            "model.decode_head.channels": width,
             **_stages(iters=(240 + round(400 * growth), 40 + round(20 * growth))),
         }
         return replace(self, changes={**self.changes, **changes}, sampler="ClassBalancedSampler")

@@ -32,7 +32,7 @@ def adopt_checkpoint(
     """
     content = read_checkpoint(origin)
     meta, stages = content["meta"], config["train_cfg"].values()
-    meta |= {"config": config, "method": method, "input_spec": None}
+    meta |= {"config": config, "method": method}
     meta["total_iterations"] = sum(s.get("iters", 0) for s in stages if isinstance(s, Mapping))
     tested = (dataset.get("pipeline") for dataset in dataset_configs(config.get("test_dataloader")))
     meta["preprocessing"]["test_pipeline"] = next(tested, config.get("test_pipeline"))
@@ -40,6 +40,8 @@ def adopt_checkpoint(
     if untrained:
         meta |= {"iteration": 0, "total_iterations": 0}
         content |= {"state_dict": read_checkpoint(untrained)["state_dict"], "training": None}
+    else:  # The config may prepare the target in another way, and then says how.
+        meta["input_spec"] = None
     write_checkpoint(place, content)
 
 
