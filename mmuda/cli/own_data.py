@@ -45,7 +45,8 @@ def add_adapt(parser: ArgumentParser) -> None:
         help="train and predict on such tiles, and do not resize",
     )
     _add_own_model(parser)
-    add("--no-baseline", dest="baseline", action="store_false", help="train no source-only model")
+    text = "train no source-only model, and do not cross-validate a round"
+    add("--no-baseline", dest="baseline", action="store_false", help=text)
     options.add_select(parser, "among the run's checkpoints", "last")
     options.add_training(parser)
     options.add_device(parser)
@@ -174,7 +175,7 @@ def _add_own_model(parser: ArgumentParser) -> None:
     )
     add("--checkpoint", metavar="FILE", help="its weights, saved by torch.save or as safetensors")
     for flag in ("--mean", "--std"):
-        text = "of each band, as it normalises images of 0 to 1; default: ImageNet's"
+        text = "of each band, as it normalises images of 0 to 1; default: its own, or ImageNet's"
         add(flag, nargs="+", type=float, metavar="V", help=text)
 
 

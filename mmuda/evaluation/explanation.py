@@ -81,7 +81,9 @@ def _estimate(verdict: Mapping[str, Any]) -> Iterator[str]:
         yield "The source data cannot be read, so the checks that need its images are left out."
     estimate = verdict.get("estimate", {})
     if estimate.get("distance") is not None:
-        line = f"The domains' features are {estimate['distance']:.1f} spreads apart."
+        line = (
+            f"The domains' mean features are {estimate['distance']:.1f} standard deviations apart."
+        )
         if estimate["score"] is not None and "only_class" not in verdict:
             line += (
                 f" With no labels, the target's score is put at roughly {estimate['score']:.0f}, "

@@ -110,8 +110,8 @@ def _unsteadiness(probe: Probe, stability: float) -> str:
         )
     compared = "those on the source" if probe.data.has_source else "they could be"
     return (
-        f"Predictions on the target are only {stability:.0%} as steady as {compared}, so the "
-        "model may be of no use there."
+        f"Predictions on the target are only {stability:.0%} as consistent as {compared}, so "
+        "the model may be of no use there."
     )
 
 
