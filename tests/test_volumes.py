@@ -136,6 +136,46 @@ def test_a_mask_that_lies_elsewhere_is_refused(geometry, problem):
     assert problem in found and "CopyInformation" in found
 
 
+def test_beyond_a_cropped_mask_of_numbered_objects_lies_background():
+    Path("classes.txt").write_text("background\ncell\n")
+    save("images/a.nii.gz", SCAN)
+    save("masks/a.nii.gz", IDS[1:, 4:30, 6:], origin=(-11, 37, 13))
+    assert "--mask-threshold 0" in checked().problems[0]
+    shares = checked(mask_threshold=0).shares["source"]
+    assert shares == pytest.approx(dict(background=(IDS == 0).mean(), cell=(IDS > 0).mean()))
+
+
+def test_labels_that_a_slope_has_left_nearly_whole_are_read():
+    save("images/a.nii.gz", SCAN)
+    save("masks/a.nii.gz", IDS * 0.99998 + 1e-8)
+    np.testing.assert_array_equal(masks(), IDS)
+    save("masks/a.nii.gz", IDS * 0.6)
+    assert "0.6, 1.2" in checked().problems[0]
+
+
+@pytest.mark.parametrize("orient", ["LPS", "RAS"])
+def test_a_folder_for_each_class_takes_volumes_of_one_slice(orient):
+    def write(part):
+        save("images/a.nii.gz", SCAN[part], orient=orient)
+        for index, name in enumerate(["organ", "lesion"], 1):
+            save(f"masks/{name}/a.nii.gz", np.uint8(IDS[part] == index), orient=orient)
+
+    write(np.s_[2:3])
+    np.testing.assert_array_equal(masks(), IDS[2:3])
+    write(np.s_[:])
+    assert "Join the classes in one mask" in checked().problems[0]
+
+
+def test_a_slices_mask_that_fits_two_series_is_refused():
+    save("images/a.nii.gz", SCAN)
+    save("masks/a.nii.gz", IDS)
+    for seed in (1, 2):
+        series("target", scan(IDS, seed), names=[f"1.2.{seed}{z}" for z in range(4)])
+    Path("drawn").mkdir()
+    Image.fromarray(IDS[2]).save("drawn/1.2_page3.png")
+    assert "could be of" in checked(target="target", target_masks="drawn").problems[0]
+
+
 def test_a_mask_with_no_geometry_is_in_the_order_of_the_file():
     save("images/a.nii.gz", SCAN, orient="RAI")
     Path("masks").mkdir()
@@ -209,6 +249,16 @@ def test_an_nnunet_folder_is_a_source(ending):
     assert len(findings.sizes["source"]) == (2 if ending == ".png" else 8)
     second = open_raster(f"raw/imagesTs/c_0000{ending}").read(0 if ending == ".png" else 2)[..., 1]
     np.testing.assert_array_equal(second, scan(IDS, 5)[2] // 4)
+
+
+def test_nnunet_regions_and_a_single_file_are_refused_with_the_cure():
+    save("images/a.nii.gz", SCAN)
+    save("masks/a.nii.gz", IDS)
+    regions = dict(background=0, whole=[1, 2], lesion=2)
+    Path("regions.json").write_text(json.dumps(dict(labels=regions)))
+    assert "one class for each value" in checked(classes="regions.json").problems[0]
+    with pytest.raises(UserError, match="Give a folder that holds it"):
+        checked(target="images/a.nii.gz")
 
 
 def test_numbered_files_are_not_always_channels():

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmseg.datasets import BaseSegDataset
 
-from mmuda.datasets.pieces import Piece, named_files
+from mmuda.datasets.pieces import Piece, named_files, pieces_named
 from mmuda.datasets.scenes import SceneCache, region_in, regions_of
 from mmuda.datasets.varying import ZOOMS
 from mmuda.files import PREDICTED, SUGGESTED
@@ -30,6 +30,8 @@ from mmuda.io.scaling import Scaling
 from mmuda.io.slice_labels import Slice, labelled_slices
 from mmuda.registry import DATASETS
 from mmuda.utils.errors import UserError, some
+
+_IF_EMPTY = "If they have been looked at and are empty, pass --undrawn-is-empty."
 
 
 @DATASETS.register_module()
@@ -117,7 +119,7 @@ class LabelledTarget(BaseSegDataset):
         pieces = {name: Piece(file) for name, file in self._files.items()}
         found = self._paired(pieces, place)
         stems = {re.sub(r"^[0-9a-f]{8}-|\.\w{3,4}$", "", spare.name) for spare in found.spare}
-        if parts := dict(pair for stem in sorted(stems) for pair in Piece.named(stem, self._files)):
+        if parts := pieces_named(stems, self._files):
             pieces |= parts
             found = self._paired(pieces, place)
         if not (found.masks or found.conflicts):
@@ -140,13 +142,12 @@ class LabelledTarget(BaseSegDataset):
                 f"In {place}, the mask {some(found.spare, 3)} has no target image, and is not used."
             )
         undrawn = undrawn_among(found.masks, place) if leaves_undrawn_out else []
-        cure = "If they have been looked at and are empty, pass --undrawn-is-empty."
         if undrawn and len(undrawn) == len(found.masks):
-            raise UserError(f"In {place}, nothing is drawn on any target image. {cure}")
+            raise UserError(f"In {place}, nothing is drawn on any target image. {_IF_EMPTY}")
         if undrawn:
             self.notes.append(
                 f"In {place}, nothing is drawn on {len(undrawn)} of {len(found.masks)} images "
-                f"({some(undrawn, 3)}), so they stay unlabelled. {cure}"
+                f"({some(undrawn, 3)}), so they stay unlabelled. {_IF_EMPTY}"
             )
         left_out = set(undrawn)
         labelled = {pieces[name]: own for name, own in found.masks.items() if name not in left_out}
@@ -167,12 +168,12 @@ class LabelledTarget(BaseSegDataset):
             )
             found |= {piece._replace(page=p): Mask(mask.path, Slice(mask.format, p)) for p in pages}
             undrawn += raster.pages - len(pages)
-        cure = "If they have been looked at and are empty, pass --undrawn-is-empty."
         if not found:
-            raise UserError(f"In {place}, nothing is drawn on any slice. {cure}")
+            raise UserError(f"In {place}, nothing is drawn on any slice. {_IF_EMPTY}")
         if undrawn and leaves_undrawn_out:
             self.notes.append(
-                f"In {place}, nothing is drawn on {undrawn} slices, so they stay unlabelled. {cure}"
+                f"In {place}, nothing is drawn on {undrawn} slices, so they stay unlabelled. "
+                f"{_IF_EMPTY}"
             )
         return found
 

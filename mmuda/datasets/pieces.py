@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from mmuda.io.listing import ENDINGS, images_in
 from mmuda.io.raster import Window
+from mmuda.utils.errors import UserError
 
 _PIECE = re.compile(r"(.+?)(?:_page(\d+))?(?:_x(\d+)_y(\d+)_(\d+)x(\d+))?")
 
@@ -41,6 +42,20 @@ class Piece(NamedTuple):
             if name.stem == match[1]
         )
         return [(piece.name(name), piece) for name, piece in pieces]
+
+
+def pieces_named(stems: Iterable[str], files: Mapping[Path, Path]) -> dict[Path, Piece]:
+    """The pieces that masks with these stems could be of, by their names."""
+    pieces: dict[Path, Piece] = {}
+    for stem in sorted(stems):
+        for name, piece in Piece.named(stem, files):
+            if (other := pieces.setdefault(name, piece)).file != piece.file:
+                raise UserError(
+                    f"The mask {name} could be of {other.file} or of {piece.file}, whose names "
+                    "differ only after the last dot. Move one of the two, and its masks, to a "
+                    "folder of its own."
+                )
+    return pieces
 
 
 def whole_stem(stem: str) -> str:

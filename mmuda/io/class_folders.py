@@ -12,6 +12,9 @@ import numpy as np
 from mmuda.files import StrPath
 from mmuda.io.masks import IGNORE, MaskFormat
 from mmuda.io.names import match_names
+from mmuda.io.placed_masks import needs_placing
+from mmuda.io.raster import Raster
+from mmuda.io.rasters import open_raster
 from mmuda.utils.errors import UserError
 
 
@@ -44,6 +47,17 @@ class LayeredMask:
 
     def layers(self, path: StrPath) -> dict[int, np.ndarray]:
         return {i: (self.form.read(file) == 1).view(np.uint8) for i, file, _ in self.files}
+
+    def misfit(self, image: Raster) -> str | None:
+        """The problem, if a file is a stack, or a volume that would have to be placed."""
+        for _, file, _ in self.files:
+            own = open_raster(file, "mask")
+            if own.pages > 1 or (own.grid and needs_placing(image, own)):
+                return (
+                    f"{file} is in a class's folder, which takes only 2D masks that lie exactly "
+                    "over their images. Join the classes in one mask, with a value for each."
+                )
+        return None
 
 
 def folder_names(classes: Sequence[str]) -> list[str]:

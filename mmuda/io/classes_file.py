@@ -190,6 +190,11 @@ def _structured_rows(path: Path, text: str) -> list[Row] | None:
                     f"values. Instead, {USE_A_TABLE}."
                 )
             pairs = sorted((value, name) for entry, name in entries for value in _values_in(entry))
+            if len(dict(pairs)) < len(pairs):
+                raise UserError(
+                    f"In {path}, a mask value is in more than one class, as in nnU-Net's regions. "
+                    "Give --classes a file with one class for each value."
+                )
             rows = [Row(line, name, (value,)) for line, (value, name) in enumerate(pairs, 1)]
         return [row._replace(name=row.name.strip()) for row in rows if row.name != NO_CLASS]
     except (AttributeError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:

@@ -13,6 +13,8 @@ from mmuda.io.rasters import open_raster
 from mmuda.io.tiffs import Tiff
 from mmuda.utils.errors import UserError
 
+_NEARLY = 0.01  # from a whole number
+
 
 @dataclass(frozen=True)
 class MaskPixels:
@@ -68,7 +70,9 @@ def read_pixels(path: StrPath, page: int = 0, allow_lossy: bool = False) -> Mask
             "two classes, pass --mask-threshold 127."
         )
     nodata, palette, gaps = raster.nodata, None, None
-    if isinstance(raster, Array) or raster.grid:
+    if raster.grid:
+        channels = _whole_numbers(raster.read(page))
+    elif isinstance(raster, Array):
         channels = raster.read(page)
     elif isinstance(raster, Tiff) and raster.stores_labels:
         require_size(path, raster.width, raster.height)
@@ -93,6 +97,14 @@ def read_pixels(path: StrPath, page: int = 0, allow_lossy: bool = False) -> Mask
     has_alpha = channels.shape[2] in (2, 4) and (raster.has_alpha or not isinstance(raster, Tiff))
     channels, alpha = _split_alpha(channels) if has_alpha else (channels, None)
     return MaskPixels(channels, alpha, palette, nodata, gaps, is_bilevel)
+
+
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    """A NIfTI file that was saved with a slope gives back its labels only nearly, as 0.99998."""
+    if values.dtype.kind != "f":
+        return values
+    whole = values.round()
+    return whole if np.allclose(values, whole, rtol=0, atol=_NEARLY, equal_nan=True) else values
 
 
 def _lossy_format(raster: Raster) -> str | None:

@@ -30,6 +30,7 @@ from mmuda.io.raster import Raster
 from mmuda.io.rasters import open_raster
 from mmuda.io.run_length_tables import TABLE_ENDINGS, masks_in_table
 from mmuda.io.unread import note_on_unread
+from mmuda.io.volumes import is_volume
 from mmuda.io.yolo import YoloMask, names_in, yolo_numbers
 from mmuda.utils.errors import UserError, some
 
@@ -50,6 +51,8 @@ class Mask(NamedTuple):
         """The problem, if this mask and its image differ in their number of pages."""
         if isinstance(self.format, PlacedMask):
             return None  # It has the image's pages, or says why not when it is read.
+        if isinstance(self.format, LayeredMask) and (problem := self.format.misfit(image)):
+            return problem
         pages = open_raster(self.path, "mask").pages if isinstance(self.format, MaskFormat) else 1
         if pages == image.pages:
             return None
@@ -206,6 +209,8 @@ def _joined(found: MaskSet, series: Mapping[Path, Mapping[Path, Path]]) -> MaskS
 
 
 def _placed(file: Path, mask: Mask) -> Mask:
+    if isinstance(mask.format, LayeredMask) and is_volume(mask.path):
+        return mask  # Its files are read as slices already.
     with suppress(UserError):  # It is reported where it is read.
         image = open_raster(file)
         own = open_raster(mask.path, "mask") if isinstance(mask.format, MaskFormat) else None

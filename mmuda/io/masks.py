@@ -145,13 +145,16 @@ class MaskFormat:
                 "smoothing."
             )
         cure = "Give it a class in the classes file, or pass it to --ignore."
-        if len(unknown) >= _MANY_LEVELS or (unknown % 1).any():
+        are_whole = not (unknown % 1).any()
+        if len(unknown) >= _MANY_LEVELS or not are_whole:
             cure = (
                 "If edges are blurred, resize masks by nearest neighbour or, for two classes, pass "
-                f"--mask-threshold {0.5 if unknown.max() <= 1 else 127}. If each object has a "
-                "number of its own, pass --mask-threshold 0."
+                f"--mask-threshold {0.5 if unknown.max() <= 1 else 127}."
             )
-        if len(unknown) > 1 and not (unknown % 1).any():
+        has_two_classes = len({*self.values.values()} - {IGNORE}) == 2
+        if are_whole and (has_two_classes or len(unknown) >= _MANY_LEVELS):
+            cure += " If each object has a number of its own, pass --mask-threshold 0."
+        if are_whole and len(unknown) > 1:
             cure += " A class may also have a range of values, as in `car 1000..1999`."
         return UserError(
             f"{path} has the value {some(f'{value:g}' for value in unknown)}, which is neither a "

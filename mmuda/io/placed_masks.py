@@ -72,7 +72,8 @@ class PlacedMask:
         require_regular(grid, self.image)
         if own.is_default and sorted(own.size) == sorted(grid.size):
             raise UserError(f"The mask {path} has no geometry, and {self.image} has one. {_CURE}")
-        empty = self.values.get(0, IGNORE)
+        is_cut = getattr(self.format, "threshold", None) is not None
+        empty = self.values.get(0, 0 if is_cut else IGNORE)
         drawn = np.argwhere(_edges((ids != empty) & (ids != IGNORE)))[:, ::-1]
         covers = own.holds(grid.indices_in(own, grid.corners))
         if not (covers or grid.holds(own.indices_in(grid, drawn))):

@@ -90,7 +90,10 @@ class Inputs:
             for path in paths if name != "classes" else ():
                 if not (path.is_dir() or (path.is_file() and path.suffix.lower() in files)):
                     others = f", nor a {'/'.join(files)} file" if files else ""
-                    raise UserError(f"--{name.replace('_', '-')} {path} is not a folder{others}.")
+                    cure = " Give a folder that holds it." if path.is_file() else ""
+                    raise UserError(
+                        f"--{name.replace('_', '-')} {path} is not a folder{others}.{cure}"
+                    )
         if max(map(len, (self.classes, self.val, self.val_masks))) > 1:
             raise UserError("Give --classes, --val and --val-masks once each.")
         if segments:
