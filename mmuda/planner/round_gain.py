@@ -38,7 +38,7 @@ def round_gain(adapted: Probe, chosen: Probe) -> dict[str, Any] | None:
         return _cross_validated(plan, earlier, _new_subjects(run, earlier))
     before, after = (probe.tallies(probe.data.val) for probe in (earlier, chosen))
     gain = paired_gain(before, after, chosen.headline, chosen.trained.classes)
-    found = {key: gain[key] for key in ("metric", "images", "interval")}
+    found = {key: gain[key] for key in gain if key in ("metric", "images", "volumes", "interval")}
     return {"by": "validation", **found, "before": gain["source_only"], "after": gain["adapted"]}
 
 
