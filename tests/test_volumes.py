@@ -18,6 +18,7 @@ from volumes import CLASSES, labels, save, scan, series
 import mmuda
 from mmuda.datasets.folders import MaskFolders
 from mmuda.datasets.holding_out import held_out_indices
+from mmuda.datasets.labelled_target import LabelledTarget
 from mmuda.datasets.scenes import read_sample
 from mmuda.datasets.transforms import LoadMask, read_labels
 from mmuda.evaluation.bootstrap import Tallies, paired_gain
@@ -164,6 +165,14 @@ def test_a_folder_for_each_class_takes_volumes_of_one_slice(orient):
     np.testing.assert_array_equal(masks(), IDS[2:3])
     write(np.s_[:])
     assert "Join the classes in one mask" in checked().problems[0]
+
+
+def test_a_mask_that_is_named_for_a_volumes_only_slice_lies_as_that_is_shown():
+    save("target/b.nii.gz", SCAN[2:3], orient="RAS")
+    Path("drawn").mkdir()
+    Image.fromarray(IDS[2]).save("drawn/b.nii_page1.png")
+    labelled = LabelledTarget(["target"], ["drawn"], "classes.txt", CLASSES.split(), scaling={})
+    np.testing.assert_array_equal(read_labels(labelled.get_data_info(0)), IDS[2])
 
 
 def test_a_slices_mask_that_fits_two_series_is_refused():
