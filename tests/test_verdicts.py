@@ -103,6 +103,18 @@ def test_the_status_and_the_chosen_model(case):
     assert (objection({"verdict": verdict}) is not None) == (status == "unusable")
 
 
+def test_a_chosen_baseline_of_little_use_is_not_to_be_shipped():
+    verdict = verdict_of(EMPTY, FLIPPED, DISCS)
+    assert (verdict["status"], choose(verdict)["model"]) == ("worse", "source_only")
+    assert "source-only model is of little use" in verdict["warnings"][-1]
+    assert objection({"verdict": verdict}).startswith("Do not ship")
+
+
+def test_the_slices_of_one_volume_cannot_show_that_a_round_helped():
+    gain = dict(metric="mIoU", before=50, after=60, interval=[10, 10], images=40, volumes=1)
+    assert "too few" in explain(dict(status="unverified", warnings=[], round=gain))[-1]
+
+
 def test_both_models_are_scored_on_the_classes_that_the_labels_have():
     verdict = verdict_of(*CASES["a stray pixel of an absent class"][:4])
     assert verdict["gain"]["source_only"] == pytest.approx((100 * 79 / 80 + 100) / 2)

@@ -155,6 +155,14 @@ def test_a_run_on_volumes_from_start_to_end(tmp_path, monkeypatch, capfd):
     assert not findings.problems
     assert [sample.page for sample in findings.samples_of("labelled_target")] == chosen
 
+    assert not main(["judge", "run", "--val", "val", "--val-masks", "truth"])
+    judged = read_results(Path("run"))["metrics"]["per_class_dice_by_volume"]["c.nrrd"]
+    assert judged == pytest.approx(scored, abs=0.1)
+    assert not main(["distill", "run", "--out", "small", "--iters", "2", "--pretrained", "none"])
+    assert "c.nrrd" in read_results(Path("small"))["metrics"]["per_class_dice_by_volume"]
+    assert not mmuda.predict("small", "val", "by_student").failures
+    assert voxels("by_student/masks/c.nrrd").shape == voxels("truth/c.nrrd").shape
+
     written = [f for f in Path().rglob("*") if f.is_file() and f.parts[0] != "target"]
     texts = [f.read_bytes() for f in written] + ["".join(capfd.readouterr()).encode()]
     texts += [str(sitk.ReadImage(f)).encode() for f in written if f.suffix == ".gz"]

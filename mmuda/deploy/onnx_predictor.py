@@ -62,23 +62,26 @@ class OnnxPredictor(BasePredictor):
     """`tile` is a height and width. A large image is given to the file a window at a time."""
 
     def __init__(self, file: Exported, tile: tuple[int, int] | None = None) -> None:
-        spec = file.input_spec
+        super().__init__(file, tile, spec := file.input_spec, TILE)
         if file.size and file.size != (spec.crop, spec.crop):
-            # A model that does not resize keeps its scale, and takes tiles of the file's size.
-            tile = tile or (None if spec.resizes else file.size)
             spec = replace(spec, size=file.size, limits=None, crop=None)
-        super().__init__(file, tile, spec, TILE)
         self._file, self._preparation = file, Preparation(replace(spec, scaling=None))
-        # The file resizes every image to one size, so only an image of this size keeps its scale.
-        self._taken = self.frame if file.input_spec.resizes else self.frame and file.size
+        # If images must keep their scale, they are cut or padded to the one size that does.
+        self._taken = self.frame if self.spec.resizes else file.size
         if self._taken:
-            self.tile = (self._taken[0], self._taken[1])
+            height, width = self._taken
+            if tile and tile != (height, width):
+                raise UserError(
+                    f"This ONNX file takes only tiles of {width}x{height}. Leave --tile out, or "
+                    "give the run."
+                )
+            self.tile = (height, width)
 
     def probabilities(self, image: np.ndarray | Page) -> Tensor:
         return self._logits(self._page(image).rows()).flatten().softmax(0)
 
     def _of_page(self, page: Page) -> Rows:
-        if self.spec.windows and not self.spec.resizes:
+        if self.spec.windows and not (self.spec.resizes or self._taken):
             return self._slid(self.spec.windows, page)
         return self._of_pixels(page.rows())
 

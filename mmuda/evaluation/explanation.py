@@ -42,23 +42,29 @@ def _did_labels_help(gain: Mapping[str, Any]) -> str:
         f"{gain['metric'].replace('_', ' ')} was {gain['before']:.1f} before the round, and is "
         f"{gain['after']:.1f} after it"
     )
-    if "interval" in gain and gain["images"] >= LEAST_LABELLED:
+    units = _units(gain)
+    if "interval" in gain and gain[units] >= LEAST_LABELLED:
         return (
-            f"The new labels {answer}: on the {gain['images']} validation images, {scores} (95% "
+            f"The new labels {answer}: on the {gain[units]} validation {units}, {scores} (95% "
             f"interval of the change {low:+.1f} to {high:+.1f})."
         )
     if "interval" in gain:
-        return f"On the validation images, {scores}. They are too few to rule out chance."
+        return f"On the validation {units}, {scores}. They are too few to rule out chance."
     return (
         f"The new labels probably {answer}: by cross-validation over their {gain['images']} "
         f"images, {scores}. Each fold had half of them, and half of the iterations."
     )
 
 
+def _units(gain: Mapping[str, Any]) -> str:
+    """What the bootstrap resampled."""
+    return "volumes" if "volumes" in gain else "images"
+
+
 def _comparison(verdict: Mapping[str, Any]) -> Iterator[str]:
     if gain := verdict.get("gain"):
         low, high = gain["interval"]
-        units = "volumes" if "volumes" in gain else "images"
+        units = _units(gain)
         yield (
             f"On {gain[units]} labelled target {units}, {gain['metric'].replace('_', ' ')} is "
             f"{gain['adapted']:.1f} against the {baseline_name(verdict)}'s "

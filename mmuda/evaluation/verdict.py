@@ -17,7 +17,7 @@ from mmuda.evaluation.usefulness import failure, source_score
 from mmuda.io.names import foreground
 from mmuda.runs.places import OWN_FOLDERS
 from mmuda.runs.results import read_results, results_of
-from mmuda.runs.verdicts import choose
+from mmuda.runs.verdicts import baseline_name, choose
 from mmuda.utils.errors import UserError
 
 _TO_LABEL = 20
@@ -79,6 +79,11 @@ def judge(
         if verdict["status"] != "worse":
             verdict["status"] = "unusable" if is_labelled else "warning"
         warnings.append(f"The {'adapted ' if baseline else ''}model is of little use: {reason}")
+    if baseline and is_labelled and choose(verdict)["model"] == "source_only":
+        on_source = source_score(baseline) if baseline.data.has_source else None
+        if reason := failure(baseline, on_source):
+            verdict["baseline_is_unusable"] = True
+            warnings.append(f"The {baseline_name(verdict)} is of little use: {reason}")
     return verdict
 
 

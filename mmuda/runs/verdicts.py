@@ -84,4 +84,6 @@ def objection(results: Mapping[str, Any]) -> str | None:
     is_baseline_far_better = verdict.get("gain", {}).get("gain", 0) < -_CLEAR_LEAD
     if verdict.get("status") == "unusable" and not is_baseline_far_better:
         return "Do not ship this model. The run's verdict is `unusable`."
+    if verdict.get("baseline_is_unusable"):
+        return "Do not ship this model. It beats the adapted one, but is itself of little use."
     return None

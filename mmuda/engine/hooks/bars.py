@@ -2,6 +2,7 @@
 
 import math
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from tqdm import tqdm
 
 from mmuda.engine.domains import to_batch
 from mmuda.methods import Combined, Network, SourceOnly
+from mmuda.runs.results import BASELINE
 from mmuda.utils.progress import progress_bar, tracked
 
 _FLIPS = 2
@@ -28,7 +30,7 @@ class ProgressBars(Hook):
         if self._bar is None:
             _fill_feature_cache(loop, batch_idx)
             place = f"stage {loop.stages.index(loop.stage) + 1} of {len(loop.stages)}"
-            title = f"Training {loop.stage.method.name}, {place}"
+            title = f"{_activity(loop.stage.method, Path(runner.work_dir))}, {place}"
             self._bar = progress_bar(title, loop.stage.iters, batch_idx)
 
     def after_train_iter(self, runner: Any, batch_idx: int, *args: Any, **kwargs: Any) -> None:
@@ -51,6 +53,13 @@ class ProgressBars(Hook):
             self._bar.update()
             if self._bar.n == self._bar.total:
                 self.close()
+
+
+def _activity(method: Any, work_dir: Path) -> str:
+    """An adapted run's first stage has the baseline's method too."""
+    if type(method) is not SourceOnly:
+        return f"Training with {method.name}"
+    return "Training the baseline" if work_dir.name == BASELINE else "Training on labelled images"
 
 
 @torch.no_grad()

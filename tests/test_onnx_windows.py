@@ -1,0 +1,48 @@
+"""An ONNX file of one input size must not rescale the images of a model that keeps their scale."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from mmuda.deploy.onnx_predictor import OnnxPredictor
+from mmuda.models.windows import Windows
+from mmuda.runs.input_spec import InputSpec
+from mmuda.utils.errors import UserError
+
+SIZE = (32, 48)
+
+
+def brightest_colour(given):
+    assert given.shape[2:] == SIZE
+    return torch.from_numpy(given)
+
+
+FILE = SimpleNamespace(
+    task="segmentation",
+    classes=["red", "green", "blue"],
+    palette=None,
+    meta={},
+    label_table=None,
+    input_spec=InputSpec(
+        (0,) * 3, (1,) * 3, windows=Windows((16, 16), (8, 8)), image_sides=(900, 900)
+    ),
+    size=SIZE,
+    logits=brightest_colour,
+)
+
+
+@pytest.mark.parametrize("size", [SIZE, (20, 30), (20, 100), (70, 100)])
+def test_an_image_of_any_size_keeps_its_pixels(size):
+    ids = np.random.default_rng(0).integers(3, size=size)
+    image = np.random.default_rng(1).integers(100, size=(*size, 3), dtype=np.uint8)
+    np.put_along_axis(image, ids[..., None], image.max(2, keepdims=True) + 1, 2)
+    predictor = OnnxPredictor(FILE)
+    np.testing.assert_array_equal(predictor.segment(image), ids)
+    assert predictor.size_warning(size) is None
+
+
+def test_another_tile_is_refused():
+    with pytest.raises(UserError, match="only tiles of 48x32"):
+        OnnxPredictor(FILE, tile=(64, 64))
