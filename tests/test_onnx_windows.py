@@ -1,4 +1,4 @@
-"""An ONNX file of one input size must not rescale the images of a model that keeps their scale."""
+"""An ONNX file must not rescale the images of a model that keeps their scale."""
 
 from types import SimpleNamespace
 
@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from mmuda.deploy.onnx_predictor import OnnxPredictor
+from mmuda.deploy.preparation import Preparation
+from mmuda.io.scaling import Scaling
 from mmuda.models.windows import Windows
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.errors import UserError
@@ -46,3 +48,12 @@ def test_an_image_of_any_size_keeps_its_pixels(size):
 def test_another_tile_is_refused():
     with pytest.raises(UserError, match="only tiles of 48x32"):
         OnnxPredictor(FILE, tile=(64, 64))
+
+
+@pytest.mark.parametrize("size", [(32, 40), (21, 30), (23, 57), (70, 9)])
+def test_the_graph_resizes_by_the_same_factor_as_predict(size):
+    spec = InputSpec((0,) * 3, (1,) * 3, scaling=Scaling(frame=(32, 40)), size=(48, 48))
+    image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    prepare = Preparation(spec)
+    in_graph = prepare(torch.from_numpy(image)[None])
+    torch.testing.assert_close(in_graph, prepare.of_image(image), atol=2, rtol=0)

@@ -12,6 +12,7 @@ from volumes import CLASSES, NUMBER, PATIENT, labels, save, scan, series
 
 import mmuda
 from mmuda.apis import predict as predicting
+from mmuda.apis.suggest import _piece_of
 from mmuda.cli import main
 from mmuda.datasets.geometry import at_one_scale
 from mmuda.deploy.base import TILE, BasePredictor
@@ -119,6 +120,12 @@ def test_a_page_is_resampled_as_in_training_however_it_is_read(tmp_path, pixel_s
     trained, resampled = at_one_scale(page.rows(), page.scaling, raster), Resampled(**vars(page))
     strips = [resampled.rows(top, top + 4) for top in range(0, resampled.size[0], 4)]
     np.testing.assert_allclose(np.concatenate(strips), trained, atol=0.01)
+
+
+def test_a_volumes_only_slice_is_suggested_as_a_page(tmp_path):
+    info = {"img_path": save(tmp_path / "a.mha", SCAN[:1])}
+    assert _piece_of(info, "segmentation").name(Path("a.mha")) == Path("a_page1.png")
+    assert _piece_of(info, "classification").page is None
 
 
 def test_a_run_on_volumes_from_start_to_end(tmp_path, monkeypatch, capfd):

@@ -162,7 +162,7 @@ def _save_images(
     """
     folders = [place.parent if place.is_file() else place for place in targets]
     files = {file: name for name, file in named_files(folders).items()}
-    pieces = {index: _piece_of(info) for index, info in infos.items()}
+    pieces = {index: _piece_of(info, task) for index, info in infos.items()}
     copied = {index for index, piece in pieces.items() if _is_copied(piece, format)}
     names = {}
     for index, piece in pieces.items():
@@ -197,9 +197,11 @@ def _guess(probe: Probe, index: int) -> Shapes:
     return Shapes(np.asarray(output["scores"].argmax().cpu()))
 
 
-def _piece_of(info: Mapping[str, Any]) -> Piece:
+def _piece_of(info: Mapping[str, Any], task: str) -> Piece:
+    """A volume's only slice is a page too, or its mask would be read in the stored order."""
     raster, window = open_raster(info["img_path"]), info.get("window")
-    page = info.get("page") if raster.pages > 1 else None
+    has_pages = raster.pages > 1 or (raster.grid and task == "segmentation")
+    page = (info.get("page") or 0) if has_pages else None
     return Piece(
         Path(info["img_path"]), page, window if window and window[2:] != raster.size else None
     )

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -57,13 +57,8 @@ class BasePredictor(ABC):
         self.layered_classes = self.table.layered if self.table else []
         self._layer = self.table and LabelLayer(self.table)
         self.spec, self.tile = spec, tile or (None if spec.resizes or spec.windows else usual_tile)
-        if self.frame and spec.resizes and not tile:  # A wider scene is not shrunk to fit.
-            self.tile = (_FRAMES * self.frame[0], _FRAMES * self.frame[1])
-
-    @property
-    def frame(self) -> Sequence[int]:
-        """That of the scaling, if the model keeps images at one scale."""
-        return self.spec.scaling.frame if self.spec.scaling else ()
+        if spec.frame and spec.resizes and not tile:  # A wider scene is not shrunk to fit.
+            self.tile = (_FRAMES * spec.frame[0], _FRAMES * spec.frame[1])
 
     def watch(self) -> dict[Path, list[float]] | None:
         """From now on, this holds the `Familiar.distance` of each predicted file's pages.
@@ -122,7 +117,7 @@ class BasePredictor(ABC):
     def size_warning(self, size: tuple[int, int]) -> str | None:
         """Why an image of this height and width may get a poor mask, if it may."""
         spec = self.spec
-        if self.task != "segmentation" or not spec.resizes or self.frame:
+        if self.task != "segmentation" or not spec.resizes or spec.frame:
             return None
         # Checkpoints that do not record their images' sizes are judged by their input's size.
         shape = spec.size or spec.limits or size

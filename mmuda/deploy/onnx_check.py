@@ -99,7 +99,8 @@ def time_onnx(path: Path, inputs: Sequence[np.ndarray]) -> float:
 def _predictor(trained: Trained, size: tuple[int, int] | None) -> Predictor:
     spec = trained.input_spec
     if spec.scaling:  # The file leaves these to its caller.
-        spec = replace(spec, scaling=replace(spec.scaling, by_volume=(), frame=()))
+        frame = () if size else spec.frame
+        spec = replace(spec, scaling=replace(spec.scaling, by_volume=(), frame=frame))
     if takes_stored_values(spec):
         assert spec.scaling
         # The arrays hold floats whatever the files did, and only unsigned types mark all bands.
@@ -114,8 +115,7 @@ def _read(path: Path, page: int, spec: InputSpec) -> np.ndarray:
     if spec.scaling is None:
         return read_image(path)
     raster = open_raster(path)
-    height, width = (min(side, _LONGEST_SIDE) if spec.windows else side for side in raster.size)
-    stored = raster.read(page, (0, 0, height, width))
+    stored = raster.read(page, (0, 0, *_kept(raster.size, spec)))
     if not takes_stored_values(spec):
         return replace(spec.scaling, inverts=False)(stored, raster).clip(0, 255).astype(np.uint8)
     spec.scaling.selected(stored, raster)  # It refuses a file with other bands.
@@ -123,12 +123,21 @@ def _read(path: Path, page: int, spec: InputSpec) -> np.ndarray:
     return stored[..., bands]
 
 
+def _kept(size: Sequence[int], spec: InputSpec) -> tuple[int, int]:
+    """How much of an image is used. Where it is not shrunk, the work grows with its area."""
+    most = (_LONGEST_SIDE, _LONGEST_SIDE) if spec.windows else size
+    if spec.resizes and spec.frame:
+        most = spec.frame
+    return min(size[0], most[0]), min(size[1], most[1])
+
+
 def _drawn(seed: int, spec: InputSpec) -> np.ndarray:
     scaling, rng = spec.scaling, np.random.default_rng(seed)
+    size = _kept((240, 320), spec)[::-1]
     if scaling is None or not takes_stored_values(spec):
-        return cv2.resize(rng.integers(256, size=(9, 12, 3), dtype=np.uint8), (320, 240))
+        return cv2.resize(rng.integers(256, size=(9, 12, 3), dtype=np.uint8), size)
     blobs = rng.uniform(min(scaling.low), max(scaling.high), (9, 12, scaling.stored_bands))
-    return np.atleast_3d(cv2.resize(blobs, (320, 240))).astype(scaling.dtype)
+    return np.atleast_3d(cv2.resize(blobs, size)).astype(scaling.dtype)
 
 
 def _resampled(image: np.ndarray, size: Sequence[int]) -> np.ndarray:

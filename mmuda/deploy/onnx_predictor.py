@@ -66,8 +66,8 @@ class OnnxPredictor(BasePredictor):
         if file.size and file.size != (spec.crop, spec.crop):
             spec = replace(spec, size=file.size, limits=None, crop=None)
         self._file, self._preparation = file, Preparation(replace(spec, scaling=None))
-        # If images must keep their scale, they are cut or padded to the one size that does.
-        self._taken = self.frame if self.spec.resizes else file.size
+        # A file of one input size keeps the scale only of images of this size.
+        self._taken = spec.frame if file.size and self.spec.resizes else file.size
         if self._taken:
             height, width = self._taken
             if tile and tile != (height, width):

@@ -1,6 +1,7 @@
 """From scaled pixels to the network's input, as an `InputSpec` says."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class Preparation(nn.Module):
     def of_image(self, pixels: np.ndarray) -> Tensor:
         """One H×W×C image as a batch, resized by the function that resized it in training."""
         spec, device = self.spec, self.mean.device
-        if spec.scaling and spec.scaling.frame and (size := spec.size_for(*spec.scaling.frame)):
+        if spec.scaling and spec.frame and (size := spec.size_for(*spec.frame)):
             size = spec.scaling.in_proportion(pixels.shape[:2], size)
             spec = replace(spec, size=size, limits=None, scaling=None)
             return Preparation(spec).to(device).of_image(pixels)
@@ -42,7 +43,9 @@ class Preparation(nn.Module):
     def resized(self, pixels: Tensor, is_bytes: bool) -> Tensor:
         """In torch, for an exported graph and for configs that do not antialias."""
         spec = self.spec
-        if size := spec.size_for(*pixels.shape[2:]):
+        if size := spec.size_for(*(spec.frame or pixels.shape[2:])):
+            if spec.frame:
+                size = tuple(map(_in_proportion, pixels.shape[2:], size, spec.frame))
             # Pillow rounds to bytes after each axis.
             for step in [(pixels.shape[2], size[1]), size] if spec.antialias else [size]:
                 pixels = F.interpolate(pixels, step, mode=spec.mode, antialias=spec.antialias)
@@ -59,3 +62,9 @@ class Preparation(nn.Module):
         if len(self.mean) == 1:
             pixels = (pixels * pixels.new_tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True).round()
         return ((pixels.flip(1) if self.spec.is_bgr else pixels) - self.mean) / self.std
+
+
+def _in_proportion(side: Any, planned: int, frame: int) -> Any:
+    """`Scaling.in_proportion` in whole numbers, which a graph can follow. Halves round to even."""
+    is_odd = side * planned // frame % 2
+    return torch.sym_max((2 * side * planned + frame - 1 + is_odd) // (2 * frame), 1)

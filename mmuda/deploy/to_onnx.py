@@ -73,7 +73,8 @@ def to_onnx_model(graph: Graph, size: tuple[int, int] | None) -> onnx.ModelProto
         example = torch.zeros(*example.shape[:3], spec.scaling.stored_bands)
     # Before PyTorch 2.11, `torch.export` cannot resize to a size that varies. Since then, it takes
     # minutes to reason about the windows of an image whose aspect ratio is kept.
-    traces = torch.__version__ < "2.11" or bool(spec.windows and spec.limits)
+    keeps_ratio = spec.limits or (spec.size and spec.frame)
+    traces = torch.__version__ < "2.11" or bool(spec.windows and keeps_ratio)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):

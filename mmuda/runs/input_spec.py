@@ -87,6 +87,11 @@ class InputSpec:
     def resizes(self) -> bool:
         return bool(self.size or self.limits)
 
+    @property
+    def frame(self) -> Sequence[int]:
+        """That of the scaling, if the model keeps images at one scale."""
+        return self.scaling.frame if self.scaling else ()
+
     def aligns_corners(self, model: Any) -> bool:
         """The `align_corners` with which `model`'s logits are resized to the image."""
         return self.may_align_corners and getattr(model, "align_corners", False)
