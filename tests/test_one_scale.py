@@ -8,6 +8,8 @@ import rasterio
 from mmengine.registry import init_default_scope
 from volumes import save
 
+from mmuda.io.scaling import Scaling
+from mmuda.planner import students
 from mmuda.planner.config import build_config
 from mmuda.planner.data.checks import check_inputs
 from mmuda.planner.data.inputs import Inputs
@@ -15,6 +17,7 @@ from mmuda.planner.data.profile import DataProfile, DomainProfile
 from mmuda.planner.geometry import why_one_scale
 from mmuda.planner.rules import Choices, Hardware, make_plan
 from mmuda.registry import DATASETS
+from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.errors import UserError
 
 GEOMETRIES = [Choices(backbone="dinov2-s"), Choices(backbone="dinov2-s-native")]
@@ -133,3 +136,10 @@ def test_a_coarse_target_is_enlarged_for_a_thin_class():
 def test_a_wrong_unit_is_refused():
     with pytest.raises(UserError, match="its unit"):
         plan((200, 200), 70, (1e-6, 1e-3))
+
+
+def test_a_student_keeps_the_planned_pixel_size():
+    scaling = Scaling(pixel_size=1e-3, frame=(192, 192))
+    spec = InputSpec((), (), scaling=scaling, size=(384, 384), image_sides=(100, 150))
+    recipe = students.STUDENTS["segmentation"]["r18"]
+    assert students._geometry("segmentation", recipe, spec, None)[1].size == (192, 192)

@@ -110,7 +110,9 @@ def _geometry(
         return views, replace(spec, size=(side, side), limits=None, crop=None, mode="bilinear")
     zoom = 1.0
     if spec.size and spec.image_sides:
-        zoom = min(spec.image_sides[1] / math.sqrt(math.prod(spec.size)), 1)
+        frame = spec.scaling and spec.scaling.frame  # With pixel sizes, `size` is that of this.
+        own = math.sqrt(math.prod(frame)) if frame else spec.image_sides[1]
+        zoom = min(own / math.sqrt(math.prod(spec.size)), 1)
         height, width = (max(round(zoom * s / _SIDE_STEP), 2) * _SIDE_STEP for s in spec.size)
         spec = replace(spec, size=(height, width), mode="bilinear")
     side = _WIDE_CROP if spec.resizes else _SMALL_CROP
