@@ -57,3 +57,18 @@ def test_the_graph_resizes_by_the_same_factor_as_predict(size):
     prepare = Preparation(spec)
     in_graph = prepare(torch.from_numpy(image)[None])
     torch.testing.assert_close(in_graph, prepare.of_image(image), atol=2, rtol=0)
+
+
+def test_a_file_of_one_deep_band_takes_grey_and_refuses_colour():
+    scaling = Scaling("uint16", 1, (1,), (0,), (4000,))
+    spec = InputSpec((0,) * 3, (1,) * 3, scaling=scaling)
+
+    def above_half(given):
+        return torch.from_numpy(given - 2000).permute(0, 3, 1, 2) * torch.arange(3).view(3, 1, 1)
+
+    file = SimpleNamespace(**vars(FILE) | dict(input_spec=spec, size=None, logits=above_half))
+    image = np.random.default_rng(0).choice(np.uint16([1000, 3000]), (*SIZE, 3))
+    grey = image[..., :1].repeat(3, 2)
+    np.testing.assert_array_equal(OnnxPredictor(file).segment(grey), 2 * (image[..., 0] > 2000))
+    with pytest.raises(UserError, match="takes one band, and the image is in colour"):
+        OnnxPredictor(file).segment(image)

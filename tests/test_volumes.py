@@ -109,12 +109,29 @@ def test_monochrome1_is_inverted():
 
 
 @pytest.mark.parametrize(
-    "name", ["CT_small.dcm", "MR_small.dcm", "MR_small_RLE.dcm", "SC_rgb_small_odd.dcm"]
+    "name",
+    [
+        "CT_small.dcm",
+        "MR_small.dcm",
+        "MR_small_RLE.dcm",
+        "MR_small_expb.dcm",
+        "SC_rgb_rle.dcm",
+        "SC_rgb_small_odd.dcm",
+    ],
 )
 def test_dicom_files_are_read_as_pydicom_reads_them(name):
     file = pydicom.dcmread(shutil.copy(get_testdata_file(name, download=False), "a.dcm"))
     values = np.atleast_3d(pydicom.pixels.apply_modality_lut(file.pixel_array, file))
     np.testing.assert_array_equal(open_raster("a.dcm").read(), values)
+
+
+@pytest.mark.parametrize(
+    "name", ["SC_rgb_rle_16bit.dcm", "SC_rgb_rle_32bit_2frame.dcm", "rtdose_expb.dcm"]
+)
+def test_dicom_files_that_would_be_scrambled_are_refused(name):
+    shutil.copy(get_testdata_file(name, download=False), "a.dcm")
+    with pytest.raises(UserError, match="a.dcm has .* decodes wrongly"):
+        open_raster("a.dcm").read()
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a_seg.nrrd", "a.seg.nrrd", "a.mha"])

@@ -106,6 +106,11 @@ class OnnxPredictor(BasePredictor):
 
 def _unscaled(pixels: np.ndarray, scaling: Scaling) -> np.ndarray:
     """Stored values that `scaling` would turn into `pixels`, if it did not invert."""
+    if len(scaling.bands) == 1 and np.ptp(pixels, axis=2).any():
+        raise UserError(
+            "This ONNX file takes one band, and the image is in colour. Save it in grey, or give "
+            "the run."
+        )
     values = pixels[..., : len(scaling.bands)].astype(np.float32) / 255
     edge = values.clip(0, 1)
     values = edge + np.sign(values) * np.expm1(abs(values - edge))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from mmuda.io.itk import reader_of
 from mmuda.utils.errors import UserError
 
 _SERIES, _POSITION, _NUMBER = "0020|000e", "0020|0032", "0020|0013"
+_SAMPLES, _BITS = "0028|0002", "0028|0100"
+_BIG_ENDIAN, _RUN_LENGTH = b"1.2.840.10008.1.2.2\0", b"1.2.840.10008.1.2.5\0"  # transfer syntaxes
 _UNEVEN = 0.1  # of a voxel, by which a slice may lie off the grid
 
 
@@ -55,6 +57,21 @@ def is_dicom(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
     return False
+
+
+def require_decodable(path: Path, reader: Any) -> None:
+    """GDCM scrambles the bytes of two rare encodings, and ITK does not say which a file has."""
+    samples, bits = (
+        int(reader.GetMetaData(tag)) if reader.HasMetaDataKey(tag) else 1
+        for tag in (_SAMPLES, _BITS)
+    )
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if (_BIG_ENDIAN in start and bits > 16) or (_RUN_LENGTH in start and samples > 1 and bits > 8):
+        raise UserError(
+            f"{path} has {bits}-bit values in an encoding that SimpleITK decodes wrongly. Save it "
+            "uncompressed and little-endian, as `dcmdrle +te IN OUT` of DCMTK does."
+        )
 
 
 def series_of(file: Path) -> Series | None:

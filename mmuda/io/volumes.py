@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmuda.files import VOLUME_ENDINGS
-from mmuda.io.dicom import is_dicom, series_of
+from mmuda.io.dicom import is_dicom, require_decodable, series_of
 from mmuda.io.grids import Grid
 from mmuda.io.intensities import Intensities, intensities_of
 from mmuda.io.itk import reader_of, simple_itk
@@ -99,6 +99,8 @@ class Volume(Raster):
         with reader_of(file, self.is_dicom) as reader:
             if file.name.lower().endswith((".nii", ".nii.gz")):
                 _require_whole(file, reader)
+            elif self.is_dicom:
+                require_decodable(file, reader)
             image = reader.Execute()
         return np.asarray(simple_itk(file).GetArrayFromImage(image))
 
