@@ -54,14 +54,18 @@ class Recipe:
         if not self.grows or count <= 2:
             return self
         growth = min((count - 2) / 9, 2)
-        width = 16 + 8 * math.ceil(2 * growth)
+        settings = self.settings()
+        neck, stages = settings["model"]["neck"], stage_configs(settings["train_cfg"])
+        first, second = (stage["iters"] for stage in stages.values())
+        wider = 8 * math.ceil(2 * growth)
+        width = neck["out_channels"] + wider
         changes = {
             "model.neck.out_channels": width,
-            "model.neck.hidden": 64 + 2 * width,
-            "model.neck.patch_dropout": 0.1 * max(1 - growth, 0),
+            "model.neck.hidden": neck["hidden"] + 2 * wider,
+            "model.neck.patch_dropout": neck["patch_dropout"] * max(1 - growth, 0),
             "model.decode_head.in_channels": width,
             "model.decode_head.channels": width,
-            **_stages(iters=(240 + round(400 * growth), 40 + round(20 * growth))),
+            **_stages(iters=(first + round(400 * growth), second + round(20 * growth))),
         }
         return replace(self, changes={**self.changes, **changes}, sampler="ClassBalancedSampler")
 

@@ -8,6 +8,7 @@ model = dict(
         _delete_=True,
         type="NativeNeck",
         in_channels=3 * 384,
+        hidden=96,
         out_channels=16,
         patch_dropout=0.1,
         groups=4,
