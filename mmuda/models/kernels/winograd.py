@@ -10,12 +10,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.backends.cpu import get_cpu_capability
 
 from mmuda.models.kernels import is_plain_cpu_pass
 from mmuda.models.kernels.products import product
 
-# Below these, the mappings cost what the products save.
-MIN_CHANNELS, MIN_TILES, MIN_FILL = 128, 64, 0.7
+# Below these, the mappings cost what the products save. Wider vectors favour torch's own kernel.
+MIN_CHANNELS, MIN_TILES = (64, 24) if get_cpu_capability() == "AVX2" else (128, 64)
+MIN_FILL = 0.7
 
 
 def _on_both_axes(rows: list[list[float]]) -> Tensor:
@@ -66,7 +68,7 @@ def winograd_conv(inputs: Tensor, weight: Tensor, bias: Tensor | None, dilation:
 
 
 class _Grid:
-    """Cuts N×C×H×W maps into tiles, as (place in the tile) × tile × C, and joins them again."""
+    """Cuts N×C×H×W maps into tiles, as tile × (place in the tile) × C, and joins them again."""
 
     def __init__(self, maps: Tensor, rate: int) -> None:
         self.count, _, self.height, self.width = maps.shape
@@ -82,47 +84,60 @@ class _Grid:
         canvas = maps.permute(0, 2, 3, 1)
         if edge or below or right:
             canvas = F.pad(canvas, (0, 0, edge, edge + right, edge, edge + below))
-        return self._windows(canvas.contiguous(), side).reshape(side**2, -1, maps.shape[1])
+        return self._windows(canvas.contiguous(), side).reshape(-1, side**2, maps.shape[1])
 
     def join(self, tiles: Tensor, side: int) -> Tensor:
         """The transpose of `cut`: where tiles overlap, they are added."""
         edge, channels = (side - 4) // 2 * self.rate, tiles.shape[-1]
         shape = (self.count, *(size + 2 * edge for size in self.covered), channels)
-        tiles = tiles.view(side, side, *self.tiles, channels)
+        tiles = tiles.view(*self.tiles, side, side, channels)
         if edge:
             canvas = tiles.new_zeros(shape)
             for rows in (slice(4), slice(4, 6)):  # each of these four blocks overlaps nowhere
                 for columns in (slice(4), slice(4, 6)):
-                    self._windows(canvas, side)[rows, columns].add_(tiles[rows, columns])
+                    block = (..., rows, columns, slice(None))
+                    self._windows(canvas, side)[block].add_(tiles[block])
         else:
-            canvas = tiles.permute(2, 3, 0, 4, 5, 1, 6, 7).reshape(shape)
+            canvas = tiles.permute(0, 1, 5, 2, 3, 6, 4, 7).reshape(shape)
         return canvas[:, edge : edge + self.height, edge : edge + self.width].permute(0, 3, 1, 2)
 
     def _windows(self, canvas: Tensor, side: int) -> Tensor:
         _, height, width, channels = canvas.shape
         row, down, across = width * channels, width * channels * self.rate, channels * self.rate
-        strides = (down, across, height * row, 4 * down, row, 4 * across, channels, 1)
-        return canvas.as_strided((side, side, *self.tiles, channels), strides)
+        strides = (height * row, 4 * down, row, 4 * across, channels, down, across, 1)
+        return canvas.as_strided((*self.tiles, side, side, channels), strides)
 
 
 def _mapped(matrix: Tensor, values: Tensor) -> Tensor:
-    return product(matrix.to(values.dtype), values.flatten(1)).unflatten(1, values.shape[1:])
+    """`matrix @` each of a stack. One wide product misses the cache, and is much slower."""
+    return torch.bmm(matrix.to(values.dtype).expand(len(values), -1, -1), values)
+
+
+def _by_place(values: Tensor) -> Tensor:
+    """Swaps the stack's axis with that of the 36 places, and so also swaps them back."""
+    return values.transpose(0, 1)
 
 
 def _kernels(weight: Tensor) -> Tensor:
     """36 × outputs × inputs."""
-    return _mapped(_OF_KERNEL, weight.permute(2, 3, 0, 1).flatten(0, 1))
+    return _by_place(_mapped(_OF_KERNEL, weight.flatten(2).mT.contiguous()))
+
+
+def _tiles(grid: _Grid, inputs: Tensor) -> Tensor:
+    """36 × tiles × inputs."""
+    return _by_place(_mapped(_OF_TILE, grid.cut(inputs, 6)))
 
 
 class _Convolution(torch.autograd.Function):
-    """Keeps only the inputs for the backward pass, as a plain convolution does."""
+    """Keeps the mapped kernels for the backward pass, but not the mapped tiles, which are many."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, rate: int) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
+        kernels = _kernels(weight)
+        ctx.save_for_backward(inputs, kernels)
         ctx.grid = grid = _Grid(inputs, rate)
-        products = product(_mapped(_OF_TILE, grid.cut(inputs, 6)), _kernels(weight).mT)
-        result = grid.join(_mapped(_TO_RESULT, products), 4)
+        products = product(_tiles(grid, inputs), kernels.mT)
+        result = grid.join(_mapped(_TO_RESULT, _by_place(products)), 4)
         # A tensor of its own, not a view, so that it may be changed in place.
         if bias is None:
             return result.clone(memory_format=torch.channels_last)
@@ -130,14 +145,15 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weight), grid = ctx.saved_tensors, ctx.grid
-        of_products = _mapped(_TO_RESULT.T, grid.cut(gradient, 4))
+        (inputs, kernels), grid = ctx.saved_tensors, ctx.grid
+        of_products = _by_place(_mapped(_TO_RESULT.T, grid.cut(gradient, 4)))
         of_inputs = of_weight = of_bias = None
         if ctx.needs_input_grad[0]:
-            of_inputs = grid.join(_mapped(_OF_TILE.T, product(of_products, _kernels(weight))), 6)
+            of_tiles = _by_place(product(of_products, kernels))
+            of_inputs = grid.join(_mapped(_OF_TILE.T, of_tiles), 6)
         if ctx.needs_input_grad[1]:
-            of_kernels = product(of_products.mT, _mapped(_OF_TILE, grid.cut(inputs, 6)))
-            of_weight = _mapped(_OF_KERNEL.T, of_kernels).unflatten(0, (3, 3)).permute(2, 3, 0, 1)
+            of_kernels = _by_place(product(of_products.mT, _tiles(grid, inputs)))
+            of_weight = _mapped(_OF_KERNEL.T, of_kernels).mT.unflatten(2, (3, 3))
         if ctx.needs_input_grad[2]:
             of_bias = gradient.sum((0, 2, 3))
         return of_inputs, of_weight, of_bias, None
