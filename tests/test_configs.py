@@ -25,7 +25,9 @@ from mmuda.registry import METHODS, MODELS, SCHEDULES
 from mmuda.utils.errors import UserError
 
 CONFIGS = shipped_configs()
-PAPERS = [n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full|_short)?", n)]
+PAPERS = [
+    n for n in CONFIGS if re.fullmatch(r"(bcdm|alda)_[^_]+_[^_]+(_jitter|_full|_short|_adamw)?", n)
+]
 EQUAL = [n for n in CONFIGS if not n.endswith("_paper")]  # The others are their authors' recipes.
 COMBINED = [n for n in EQUAL if re.match("fda|dacs|daformer|mic|default", n)]
 RIVALS = [

@@ -6,4 +6,4 @@ _base_ = [
     "../_base_/default_runtime.py",
 ]
 model = dict(decode_head=dict(num_classes=11))
-train_cfg = dict(stage1=dict(iters=1000, batch_size=2), stage2=dict(iters=600, batch_size=2))
+train_cfg = dict(stage1=dict(iters=600, batch_size=2), stage2=dict(iters=200, batch_size=2))

@@ -7,7 +7,7 @@ def pipeline(width, *load):
         dict(type="LoadImage"),
         *load,
         dict(type="Resize", scale=(width, 240), interpolation="bicubic", backend="pillow"),
-        dict(type="RandomCrop", crop_size=(192, 256)),  # height, width
+        dict(type="RandomCrop", crop_size=(128, 192)),  # height, width
         dict(type="RandomFlip", prob=0.5),
         dict(type="PackSegInputs"),
     ]

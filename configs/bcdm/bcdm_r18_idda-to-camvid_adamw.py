@@ -1,0 +1,5 @@
+# The values that were tuned on CamVid day→dusk.
+_base_ = "../source_only/source_only_r18_idda-to-camvid_adamw.py"
+train_cfg = dict(
+    stage2=dict(method=dict(type="BCDM", alpha=0.2, beta=0, k=1, class_weight_power=0.8))
+)
