@@ -130,7 +130,7 @@ def test_dicom_files_are_read_as_pydicom_reads_them(name):
 )
 def test_dicom_files_that_would_be_scrambled_are_refused(name):
     shutil.copy(get_testdata_file(name, download=False), "a.dcm")
-    with pytest.raises(UserError, match="a.dcm has .* decodes wrongly"):
+    with pytest.raises(UserError, match=r"a\.dcm has .* decodes wrongly"):
         open_raster("a.dcm").read()
 
 
