@@ -134,7 +134,7 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, rate: int) -> Tensor:
         kernels = _kernels(weight)
-        ctx.save_for_backward(inputs, kernels)
+        ctx.save_for_backward(inputs, weight, kernels)
         ctx.grid = grid = _Grid(inputs, rate)
         products = product(_tiles(grid, inputs), kernels.mT)
         result = grid.join(_mapped(_TO_RESULT, _by_place(products)), 4)
@@ -145,7 +145,9 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, kernels), grid = ctx.saved_tensors, ctx.grid
+        (inputs, weight, kernels), grid = ctx.saved_tensors, ctx.grid
+        if torch.is_grad_enabled():  # A second derivative needs the kernels' graph.
+            kernels = _kernels(weight)
         of_products = _by_place(_mapped(_TO_RESULT.T, grid.cut(gradient, 4)))
         of_inputs = of_weight = of_bias = None
         if ctx.needs_input_grad[0]:
