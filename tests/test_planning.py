@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
+import torch
 from mmengine.registry import init_default_scope
 
 from mmuda.engine import load_config
@@ -30,6 +31,7 @@ def plan(
     scaling=None,
     device="cpu",
     binary=False,
+    gigabytes=8,
     **choices,
 ):
     init_default_scope("mmuda")
@@ -39,7 +41,8 @@ def plan(
     profile = DataProfile(task, list(shares), dict(source=domain, target=domain))
     masks = dict(source_masks=".", classes="classes.txt") if task == "segmentation" else {}
     inputs = Inputs.of(source=".", target=".", **masks)
-    return make_plan(profile, inputs, Hardware(device, 16 * 2**30), Choices(**choices))
+    hardware = Hardware(device, gigabytes * 2**30 if device == "cuda" else 0)
+    return make_plan(profile, inputs, hardware, Choices(**choices))
 
 
 def test_the_size_follows_the_targets_shape():
@@ -91,9 +94,29 @@ def test_a_gpu_gets_the_same_segmentor_in_mixed_precision(binary):
     on_cpu, on_cuda = plan(binary=binary), plan(binary=binary, device="cuda")
     assert on_cuda.model == on_cpu.model
     assert on_cuda.train_cfg == on_cpu.train_cfg | {"amp": True}
-    assert plan(device="cuda", backbone="dinov2-b").train_cfg["micro_batch_size"] == 2
+    assert plan(device="cuda", backbone="r50").train_cfg["micro_batch_size"] == 2
     classifiers = [plan("classification", device=d).backbone for d in ("cpu", "mps", "cuda")]
     assert classifiers == ["dinov2-s", "dinov2-s", "dinov2-b"]
+
+
+@pytest.mark.parametrize(("gigabytes", "batch"), [(4, 4), (11, 8), (16, 12), (80, 16)])
+def test_the_default_segmentors_batch_grows_with_the_gpus_memory(gigabytes, batch):
+    def batches(**choices):
+        cfg = plan(device="cuda", gigabytes=gigabytes, **choices).train_cfg
+        return {cfg[stage]["batch_size"] for stage in ("stage1", "stage2")}
+
+    assert batches() == batches(method="source_only") == {batch}
+    assert batches(batch_size=2) == {2}
+    assert batches(backbone="unet-r18") == {4}
+
+
+def test_the_base_backbone_trains_as_the_default_does():
+    small, base = plan(), plan(backbone="dinov2-b")
+    assert (base.train_cfg, base.optim_wrapper) == (small.train_cfg, small.optim_wrapper)
+    assert base.model["pretrained"] == "facebook/dinov2-base"
+    with torch.device("meta"):
+        model = MODELS.build(base.model | {"pretrained": None}).eval()
+        assert model(torch.empty(1, 3, 64, 64), mode="tensor").shape[:2] == (1, 3)
 
 
 def test_only_a_gpu_gets_workers_and_they_fit_the_cores():
@@ -158,7 +181,6 @@ def test_the_config_amounts_to_the_plans_input_spec(task, backbone, scaling):
 @pytest.mark.parametrize(
     ("task", "backbone", "config"),
     [
-        ("segmentation", "dinov2-b", "default_dinov2-b_gta5-to-cityscapes"),
         ("segmentation", "r18", "bcdm_r18_camvid-day-to-dusk_jitter"),
         ("classification", "dinov2-s", "default_dinov2-s_amazon-to-webcam"),
         ("classification", "dinov2-b", "default_dinov2-b_amazon-to-webcam"),

@@ -9,6 +9,8 @@ from typing import Any, Self
 from mmuda.engine.config import configs_folder, load_config, shipped_configs, stage_configs
 from mmuda.utils.errors import UserError, some
 
+_MEMORY_OF_A_BATCH = 5 * 2**30  # On a CPU, a whole run of the default takes under half of this.
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,7 +30,8 @@ class Recipe:
         ten_crops: whether a classifier is scored on ten crops.
         zooms: whether each domain has a size of its own, around which its crops are zoomed.
         is_large: whether a batch needs more memory than a small GPU has.
-        grows: whether more classes get a wider decoder and a longer schedule.
+        grows: whether more classes get a wider decoder and a longer schedule, and a GPU gets a
+            larger batch.
     """
 
     model: str | None
@@ -69,6 +72,14 @@ class Recipe:
         }
         return replace(self, changes={**self.changes, **changes}, sampler="ClassBalancedSampler")
 
+    def for_gpu(self, memory: int) -> Self:
+        """With up to four times the batch, as far as so many bytes allow."""
+        times = min(memory // _MEMORY_OF_A_BATCH, 4)
+        if not self.grows or times < 2:
+            return self
+        batch = times * self.settings()["train_cfg"]["stage1"]["batch_size"]
+        return replace(self, changes={**self.changes, **_stages(batch_size=batch)})
+
     def settings(self) -> dict[str, Any]:
         """Its `model`, `optim_wrapper` and `train_cfg`, with every stage still source-only."""
         cfg = load_config(configs_folder() / "_base_" / "schedules" / f"{self.schedule}.py")
@@ -100,8 +111,26 @@ def _default(**addons: str) -> dict[str, Any]:
 _WITH_IOU = dict(iou_weight=1, coarse=True, alternating=True)
 _JITTER = [dict(type="ColorJitter", brightness=0.5, contrast=0.5, saturation=0.5, hue=0.2)]
 _HALVED = {"model.backbone.half_weights": True}
-_SLOWER = {"optim_wrapper.optimizer.lr": 2e-4}
 
+_DEFAULT_SEGMENTOR = Recipe(
+    "dinov2-s_native",
+    "adamw_tuned",
+    _default()
+    | dict(
+        addons=dict(
+            style=dict(type="SpectrumStyle"),
+            taught=dict(type="WeakToStrong", iou_weight=2, varies_looks=True),
+        ),
+        teacher=dict(decay=0.98, zooms=(0.714, 1, 1.43)),
+    ),
+    size=(640, 640),
+    changes=_HALVED,
+    multiple=16,
+    crop=(224, 224),
+    guard_probe=16,
+    zooms=True,
+    grows=True,
+)
 _RESNET_SEGMENTOR = Recipe(
     "deeplabv2_r18_camvid",
     "adamw_camvid",
@@ -137,36 +166,15 @@ RECIPES = {
             test_zoom=1.35,  # Smaller patches find thin objects, and need no training at that size.
             sampler="ClassBalancedSampler",
         ),
-        "dinov2-b": Recipe(
-            "dinov2-b_detail",
-            "adamw_frozen",
-            _default(style="SpectrumStyle", mix="ClassMix", masked="MaskedConsistency"),
-            size=(512, 1024),
-            changes=_HALVED | _SLOWER | _stages(iters=(10000, 20000), batch_size=4),
-            multiple=14,
-            crop=(512, 512),
-            sampler="RareClassSampler",
-            guard_probe=64,
-            is_large=True,
-        ),
-        "dinov2-s-native": Recipe(
-            "dinov2-s_native",
-            "adamw_tuned",
-            _default()
-            | dict(
-                addons=dict(
-                    style=dict(type="SpectrumStyle"),
-                    taught=dict(type="WeakToStrong", iou_weight=2, varies_looks=True),
-                ),
-                teacher=dict(decay=0.98, zooms=(0.714, 1, 1.43)),
-            ),
-            size=(640, 640),
-            changes=_HALVED,
-            multiple=16,
-            crop=(224, 224),
-            guard_probe=16,
-            zooms=True,
-            grows=True,
+        "dinov2-s-native": _DEFAULT_SEGMENTOR,
+        "dinov2-b": replace(
+            _DEFAULT_SEGMENTOR,
+            changes=_HALVED
+            | {
+                "model.pretrained": "facebook/dinov2-base",
+                "model.backbone.width": 768,
+                "model.neck.in_channels": 3 * 768,
+            },
         ),
         "unet-r18": Recipe(
             "unet_r18",
@@ -210,9 +218,9 @@ RECIPES = {
             _default(confusion="ClassConfusion"),
             size=(256, 256),
             changes=_HALVED
-            | _SLOWER
             | _stages(iters=(1000, 2000))
             | {
+                "optim_wrapper.optimizer.lr": 2e-4,
                 "model.pretrained": "facebook/dinov2-base",
                 "model.backbone": dict(width=768, trained_blocks=4, adapter_rank=16, cache_mb=0),
             },

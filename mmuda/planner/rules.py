@@ -81,7 +81,8 @@ def make_plan(profile: DataProfile, inputs: Inputs, hardware: Hardware, choices:
         domains = {"source": profile.domains["labelled_target"], **profile.domains}
         profile = replace(profile, domains=domains)
     backbone, why_tiles, reasons["network"] = _pick_backbone(profile, hardware, choices)
-    recipe, start = RECIPES[profile.task][backbone].for_classes(len(profile.classes)), choices.start
+    recipe, start = RECIPES[profile.task][backbone], choices.start
+    recipe = recipe.for_classes(len(profile.classes)).for_gpu(hardware.memory)
     if keeps_untouched := bool(start and is_fine_tuned(start, inputs)):
         recipe = FINE_TUNING[profile.task]
     if start and not inputs.source:
