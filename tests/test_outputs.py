@@ -81,7 +81,9 @@ def test_a_second_folder_goes_under_its_own_name(made, capsys):
         assert not main(["predict", str(made / "first"), f"{folder}/images", "--out", "out"])
     expected = {"a.png": 40, "images/a.png": 41, "images/b.png": 50, "z/images/a.png": 42}
     assert widths() == expected
-    assert "y/images/a.png as masks/images/a.png" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "y/images/a.png as masks/images/a.png" in printed
+    assert "for 1 image are in" in printed and "for 2 images are in" in printed
 
     Path("x").rename("moved")
     assert not mmuda.predict(made / "second", "moved/images", "out").renamed

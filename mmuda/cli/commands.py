@@ -7,7 +7,7 @@ from typing import Any
 import mmuda
 from mmuda.files import write_json
 from mmuda.utils.compat import parse_option_value
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 from mmuda.utils.score_table import score_table
 
 _Pairs = list[tuple[str, str]]
@@ -63,7 +63,7 @@ def distill(source_run: str, **options: Any) -> None:
 def predict(source_run: str, **options: Any) -> None:
     outcome = mmuda.predict(source_run, **options)
     print(outcome.chosen.sentence)
-    print(f"Predictions for {len(outcome.done)} images are in {options['out']}")
+    print(f"Predictions for {counted(len(outcome.done), 'image')} are in {options['out']}")
     if outcome.renamed:
         renamed = some((f"{file} as {name}" for file, name in outcome.renamed.items()), 3)
         print(f"Other images' results have their usual names, so it saved {renamed}.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from mmuda.evaluation.verdict import LEAST_LABELLED
 from mmuda.runs.verdicts import baseline_name
-from mmuda.utils.errors import some
+from mmuda.utils.errors import counted, some
 
 _LEAST_CHANGE = 0.5  # points
 
@@ -16,7 +16,7 @@ def explain(verdict: Mapping[str, Any]) -> list[str]:
     if count := verdict.get("labelled_target_images"):
         alike = "" if "baseline" in verdict else ", and its baseline alike"
         lines.append(
-            f"The labels of {count} target image{'s' * (count > 1)} trained the model{alike}. "
+            f"The labels of {counted(count, 'target image')} trained the model{alike}. "
             "They are not among those that score it."
         )
     lines += [*verdict["warnings"], *_estimate(verdict)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmuda.io.intensities import SOFT_TISSUE, Intensities
 from mmuda.io.raster import Raster
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 
 TAIL = 3.0  # Values beyond the limits are compressed, to at most so far outside 0 to 1.
 _SAME_SCALE = 0.02  # Resampling by less would blur an image for no gain.
@@ -119,7 +119,7 @@ class Scaling:
         if (self.stored_bands, colours) == (1, 3):
             return stored[..., :3]
         raise UserError(
-            f"{raster.path} has {raster.bands} band{'s' * (raster.bands > 1)}, where the other "
+            f"{raster.path} has {counted(raster.bands, 'band')}, where the other "
             f"images of its domain have {self.stored_bands}. Save all with the same bands."
         )
 

@@ -13,6 +13,7 @@ from mmuda.planner.duration import estimate_minutes
 from mmuda.planner.plan import PLAN, Plan, training_parts
 from mmuda.runs.checkpoints import plain
 from mmuda.utils.devices import get_device
+from mmuda.utils.errors import counted
 
 
 def announce(plan: Plan, profile: DataProfile, out: Path) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def announce(plan: Plan, profile: DataProfile, out: Path) -> dict[str, Any]:
     print(f"The plan, which is in {out / PLAN}, trains {plan.name} on the {get_device()}{then}.")
     print(plan.explain(), flush=True)
     if minutes:
-        print(f"That takes about {minutes} minute{'s' * (minutes > 1)}.", flush=True)
+        print(f"That takes about {counted(minutes, 'minute')}.", flush=True)
     return content
 
 

@@ -30,7 +30,7 @@ from mmuda.planner.recipes import (
 from mmuda.registry import METHODS
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.devices import get_device
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 from mmuda.utils.label_table import LabelTable
 
 _HELD_OUT = {"segmentation": 16, "classification": 500}  # and at most a twentieth of the source
@@ -364,14 +364,15 @@ def use_labels(train_cfg: Mapping[str, Any], task: str, images: int) -> str:
     )
     if task == "segmentation" and is_default:
         last.update(labelled_weight=_LABELLED_WEIGHT, lr_mult=train_cfg["stage1"].get("lr_mult", 1))
-    count = f"{images} labelled target image{'s' * (images > 1)}"
+    count = counted(images, "labelled target image")
     return f"Each iteration of the last stage also learns from {count}."
 
 
 def _use_labels_as_source(train_cfg: Mapping[str, Any], profile: DataProfile) -> str:
     last_stage(train_cfg)["guard"] = None  # It looks for harm that a shift of domain has done.
     labelled = profile.domains["labelled_target"]
-    reason = f"With no source, every stage learns from the labelled {len(labelled.sizes)} images."
+    count = counted(len(labelled.sizes), "labelled image")
+    reason = f"With no source, every stage learns from {count}."
     if absent := [name for name in profile.classes if not (labelled.shares or {}).get(name)]:
         reason += f" Warning: no label has {some(absent)}, so the model cannot learn that."
     return reason

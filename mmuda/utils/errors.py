@@ -62,3 +62,8 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 image" and "2 images"."""
+    return f"{count} {noun}{'s' * (count != 1)}"

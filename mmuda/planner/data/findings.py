@@ -7,7 +7,7 @@ from mmuda.io.pixel_sizes import described_span
 from mmuda.planner.data.profile import DataProfile, DomainProfile
 from mmuda.planner.data.reading import Reading
 from mmuda.runs.record import Sample
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 
 
 @dataclass
@@ -58,13 +58,13 @@ class Findings:
 
     def refuse_problems(self) -> None:
         if self.problems:
-            count = f"{len(self.problems)} problem{'s' * (len(self.problems) > 1)} in the data:"
+            count = f"{counted(len(self.problems), 'problem')} in the data:"
             raise UserError("\n  ".join([count, *self.problems]))
 
 
 def _described(domain: DomainProfile) -> str:
     sizes = dict.fromkeys(f"{w}×{h}" for h, w in (min(domain.sizes), max(domain.sizes)))
-    lines = [f"{len(domain.sizes)} images, {' to '.join(sizes)}"]
+    lines = [f"{counted(len(domain.sizes), 'image')}, {' to '.join(sizes)}"]
     if domain.pixel_sizes:
         lines[0] += f", with pixels of {described_span(domain.pixel_sizes)}"
     for scaling in dict.fromkeys(domain.scalings):
