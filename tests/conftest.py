@@ -3,6 +3,7 @@ import gc
 import os
 import signal
 import tarfile
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -43,6 +44,16 @@ def pytest_configure():
     # A shell's background job ignores Ctrl-C, which some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _read_shipped_configs_once()
+    _write_to_memory()
+
+
+def _write_to_memory():
+    """The tests write gigabytes, and mmengine rewrites a temporary file for each config's base."""
+    if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
+        memory = os.statvfs("/dev/shm")
+        # torch.compile runs the code that it writes there.
+        if memory.f_bavail * memory.f_frsize > 4e9 and not memory.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
 
 
 def _read_shipped_configs_once():
