@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 from operator import gt
 from typing import Any
 
@@ -55,7 +56,7 @@ class Probe:
     def __init__(self, trained: Trained, data: RunData | None = None) -> None:
         self.trained, self.data = trained, data or RunData(trained)
         self._segments = trained.task == "segmentation"
-        self._tallies: dict[tuple[Any, int], Tallies] = {}
+        self._scores: dict[tuple[Any, int], tuple[Tallies, ObjectScores]] = {}
 
     @property
     def headline(self) -> str:
@@ -105,41 +106,37 @@ class Probe:
         own = self.target.predicted.reshape(len(chosen), -1)
         return own.ravel(), own[partners].ravel(), torch.cat(mixed).cpu().numpy()
 
-    @torch.no_grad()
     def tallies(self, dataset: Any, images: int | None = None) -> Tallies:
         """Of all the labelled images, or of so many, as `mmuda test` predicts them."""
-
-        def outcomes() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            batches = tracked(self.batches(dataset, chosen), "Judging: scoring")
-            outputs = (own for batch in batches for own in self.trained.model.test_step(batch))
-            for index, output in zip(chosen, outputs, strict=True):
-                if not self._segments:
-                    yield (
-                        np.array([int(output["scores"].argmax())]),
-                        np.array([int(output["labels"])]),
-                    )
-                    continue
-                if is_all_of_val and (shapes := shapes_of(dataset.get_data_info(index))):
-                    self._objects.add(output, shapes)
-                yield _labelled_pixels(output)
-
-        chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
-        is_all_of_val = len(chosen) == len(dataset) and dataset is vars(self.data).get("val")
-        if (key := (dataset, len(chosen))) not in self._tallies:
-            subjects = subjects_of(dataset, chosen)
-            self._tallies[key] = Tallies(outcomes(), len(classes), foreground(classes), subjects)
-        return self._tallies[key]
+        return self._scored(dataset, images)[0]
 
     def object_metrics(self) -> dict[str, float]:
         """On the validation masks, if they number their objects."""
-        if self._segments and self.data.val:
-            self.tallies(self.data.val)
-        return self._objects.metrics()
+        return self._scored(self.data.val)[1].metrics() if self._segments and self.data.val else {}
 
-    @cached_property
-    def _objects(self) -> ObjectScores:
+    @torch.no_grad()
+    def _scored(self, dataset: Any, images: int | None = None) -> tuple[Tallies, ObjectScores]:
+        """Both from one pass of the network. Objects are scored only on all validation images."""
+        chosen, classes = self.chosen(dataset, images or len(dataset)), self.trained.classes
+        if (key := (dataset, len(chosen))) in self._scores:
+            return self._scores[key]
+        is_all_of_val = len(chosen) == len(dataset) and dataset is vars(self.data).get("val")
         table = self.trained.label_table
-        return ObjectScores(object_classes(self.trained.classes), table.rimmed if table else ())
+        objects = ObjectScores(object_classes(classes), table.rimmed if table else ())
+
+        def outcome(index: int, output: Any) -> tuple[np.ndarray, np.ndarray]:
+            if not self._segments:
+                return np.array([int(output["scores"].argmax())]), np.array([int(output["labels"])])
+            if is_all_of_val and (shapes := shapes_of(dataset.get_data_info(index))):
+                objects.add(output, shapes)
+            return _labelled_pixels(output)
+
+        batches = tracked(self.batches(dataset, chosen), "Judging: scoring")
+        outputs = (own for batch in batches for own in self.trained.model.test_step(batch))
+        outcomes = starmap(outcome, zip(chosen, outputs, strict=True))
+        tallies = Tallies(outcomes, len(classes), foreground(classes), subjects_of(dataset, chosen))
+        self._scores[key] = tallies, objects
+        return tallies, objects
 
     def batches(self, dataset: Any, indices: Sequence[int]) -> DataLoader:
         size, collate = (1, pseudo_collate) if self._segments else (16, default_collate)
