@@ -59,7 +59,7 @@ def test_every_row_runs_the_method_that_it_names_and_its_quoted_scores_add_up(na
 @pytest.mark.quick
 def test_a_dry_run_needs_no_data_and_a_real_one_says_where_it_comes_from(capsys):
     assert not main(["reproduce", *DIGITS, "--methods", "alda", "--dry-run"])
-    assert "These 4 runs take about" in capsys.readouterr().out
+    assert "for 4 runs on this" in capsys.readouterr().out
     assert main(["reproduce", "bcdm-4", "--methods", "bcdm"]) == 2
     error = capsys.readouterr().err
     assert all(f"{name} comes from" in error for name in ("GTA5", "Cityscapes"))

@@ -17,7 +17,7 @@ from mmuda.sweeps.papers.tables import Table, definitions, plan_table
 from mmuda.sweeps.runner import run_all
 from mmuda.sweeps.table_files import TableFiles
 from mmuda.utils.devices import get_device, on_device, require_device
-from mmuda.utils.errors import UserError
+from mmuda.utils.errors import UserError, counted
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,10 @@ def _listing(table: Table) -> str:
         [run.folder.as_posix(), f"{own:.1f}"] for run, own in zip(table.runs, hours, strict=True)
     )
     return (
-        f"{markdown_table(['Run', 'Hours'], rows)}\n\nThese {len(hours)} runs take about "
-        f"{sum(hours):,.0f} hours on this {get_device()} device, less any first stages that they "
-        "share. That rests on timing small blank images, so it may be off several times over."
+        f"{markdown_table(['Run', 'Hours'], rows)}\n\nThat is about "
+        f"{counted(round(sum(hours)), 'hour')} for {counted(len(hours), 'run')} on this "
+        f"{get_device()} device, less any shared first stages. The estimate rests on timing small "
+        "blank images, so it may be off several times over."
     )
 
 

@@ -29,7 +29,7 @@ from mmuda.io.rasters import open_raster, pages_to_use
 from mmuda.io.scaling import Scaling
 from mmuda.io.slice_labels import Slice, labelled_slices
 from mmuda.registry import DATASETS
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 
 _IF_EMPTY = "If they have been looked at and are empty, pass --undrawn-is-empty."
 
@@ -172,8 +172,8 @@ class LabelledTarget(BaseSegDataset):
             raise UserError(f"In {place}, nothing is drawn on any slice. {_IF_EMPTY}")
         if undrawn and leaves_undrawn_out:
             self.notes.append(
-                f"In {place}, nothing is drawn on {undrawn} slices, so they stay unlabelled. "
-                f"{_IF_EMPTY}"
+                f"In {place}, nothing is drawn on {counted(undrawn, 'slice')}, and such slices "
+                f"stay unlabelled. {_IF_EMPTY}"
             )
         return found
 

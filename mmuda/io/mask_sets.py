@@ -32,7 +32,7 @@ from mmuda.io.run_length_tables import TABLE_ENDINGS, masks_in_table
 from mmuda.io.unread import note_on_unread
 from mmuda.io.volumes import is_volume
 from mmuda.io.yolo import YoloMask, names_in, yolo_numbers
-from mmuda.utils.errors import UserError, some
+from mmuda.utils.errors import UserError, counted, some
 
 SizeOf = Callable[[Path], tuple[int, int]]
 
@@ -204,7 +204,9 @@ def _joined(found: MaskSet, series: Mapping[Path, Mapping[Path, Path]]) -> MaskS
         placed = PlacedMask(first.format, own[name], open_raster(own[name]).grid, files)
         masks[name] = Mask(first.path, placed)
         if lacking := files.count(None):
-            notes.append(f"Of the series of {own[name]}, {lacking} slices have no mask or label.")
+            notes.append(
+                f"The series of {own[name]} has no mask or label for {counted(lacking, 'slice')}."
+            )
     return replace(found, masks=masks, unmasked=unmasked, notes=notes)
 
 
