@@ -51,9 +51,8 @@ def time_mmuda(cfg: Config, folder: Path, meter: Meter, real_data: bool) -> dict
     image = torch.randn(1, *[*timing.shapes.values()][-1][1:]).to(next(model.parameters()))
 
     def predict() -> Any:
-        precision = runner.train_loop.autocast_type
-        with torch.autocast(image.device.type, precision, precision is not None):
-            return model.encode_decode(image, []) if model.task == "segmentation" else model(image)
+        # With `--amp` too, since `predict` and scoring are always in float32.
+        return model.encode_decode(image, []) if model.task == "segmentation" else model(image)
 
     wait = timing.waited / meter.seconds if real_data else None
     return meter.figures(predict) | {"data_wait": wait, "shapes": timing.shapes}
