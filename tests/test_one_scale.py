@@ -100,12 +100,15 @@ def test_the_plan_says_what_it_resamples(data):
     )
 
 
-def plan(images, thinnest, pixels=(None, None), **choices):
+def plan(images, thinnest, pixels=(None, None), others=(), **choices):
     init_default_scope("mmuda")
     widths = dict(ground=300, a=90, b=90, c=90, wire=thinnest)
     source, target = (
         DomainProfile(
-            [images], shares=widths, thickness=widths, pixel_sides=[side and (side, side)]
+            [images, *others],
+            shares=widths,
+            thickness=widths,
+            pixel_sides=[side and (side, side)] * (1 + len(others)),
         )
         for side in pixels
     )
@@ -126,6 +129,14 @@ def test_a_size_that_would_lose_a_class_is_refused_with_one_that_does_not(backbo
     with pytest.raises(UserError, match=r"objects of wire.* 701x701 or more"):
         plan((1200, 1200), 6, backbone=backbone, size=(200, 200))
     assert plan((1200, 1200), 6, backbone=backbone, size=(701, 701)).views.size == (701, 701)
+
+
+@pytest.mark.parametrize("side", [160, 320, 900])
+def test_stating_a_pixel_size_does_not_change_how_much_the_usual_image_is_enlarged(side):
+    usual = plan((side, side), 90).views.size
+    stated = plan((side, side), 90, (1, 1), others=[(side, side), (3 * side // 2,) * 2])
+    spec = stated.input_spec
+    assert spec.scaling.in_proportion((side, side), spec.size) == pytest.approx(usual, abs=16)
 
 
 def test_a_coarse_target_is_enlarged_for_a_thin_class():

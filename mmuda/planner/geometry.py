@@ -114,16 +114,22 @@ def zoomed(profile: DataProfile, recipe: Recipe, size: tuple[int, int] | None) -
 
     def size_of(role: str) -> tuple[int, int]:
         domain = _planned(profile, role)
-        side = max(_enlarged(domain.side, recipe), _least_side(profile, domain.side))
+        # A frame is larger than most of its images, and the recipe's bounds are for those.
+        usual = profile.at_one_scale("target" if profile.scale else role).side
+        side = _enlarged(usual, recipe) * (domain.side / usual)
+        side = max(side, _least_side(profile, domain.side))
         return size or _in_shape_of(domain.sizes, side**2, recipe.multiple)
 
     source, target = size_of("source"), size_of("target")
     side = min(*recipe.crop, *(size or ()))
+    resizing = f"The source is resized to {_shown(source)} and the target to {_shown(target)}"
+    if profile.scale:
+        factor = _side(target) / _side(profile.scale.frame)
+        resizing = f"Images are resized by a factor of {factor:.1f}"
     return Geometry(
         Views(target, crop=(side, side), source_size=source),
         dict(size=target, mode=recipe.interpolation),
-        f"The source is resized to {_shown(source)} and the target to {_shown(target)}. Training "
-        f"sees crops of {side}×{side} at random zooms.",
+        f"{resizing}. Training sees crops of {side}×{side} at random zooms.",
     )
 
 
