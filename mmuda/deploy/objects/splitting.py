@@ -11,7 +11,7 @@ from mmuda.io.masks import IGNORE
 
 # A core's pixels are less likely than this, out of 255, to be on a rim. It is far under a half,
 # since one weak pixel in the rim between two objects would join their cores.
-_CORE = 12
+_CORE = 4
 _LEAST_CORE = 4  # pixels
 _AT_ONCE, _MARGIN = 2**22, 2**21  # pixels that are split together, and that are seen on each side
 
