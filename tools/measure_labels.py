@@ -13,7 +13,7 @@ from statistics import mean
 from typing import Any
 
 from matplotlib.figure import Figure
-from measure_shifts import run
+from measure_shifts import run, score_in
 
 import mmuda
 from mmuda.files import ALL_IMAGE_ENDINGS, list_files
@@ -40,8 +40,7 @@ def curves_of(shift: str, options: argparse.Namespace) -> Curves:
     folder = first.with_name(f"{first.name}-labels")
 
     def score(out: Path, **changes: Any) -> float:
-        results = run(field, source, target, out, **changes)
-        return float(results["metrics"][results["headline"]])
+        return score_in(run(field, source, target, out, **changes))
 
     def one_round(title: str, names: Sequence[Path]) -> float:
         masks = corrected(train, names, folder / title) / "labels"

@@ -8,13 +8,14 @@ import argparse
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
 import mmuda
 from mmuda.evaluation.probe import Probe
+from mmuda.io.overlays import object_classes
 from mmuda.io.tables import markdown_table
 from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
@@ -46,6 +47,15 @@ def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dic
     }
 
 
+def metric(classes: Sequence[str]) -> str:
+    """The manual's tables leave a background out, which a run's headline may count."""
+    return "mIoU" if len(object_classes(classes)) == len(classes) else "foreground_IoU"
+
+
+def score_in(results: Mapping[str, Any]) -> float:
+    return float(results["metrics"][metric([*results["metrics"]["per_class"]])])
+
+
 def with_target_labels(forward: Path, reverse: Path) -> float:
     """The score of the source-only model of the opposite shift, which learnt this one's target.
 
@@ -67,7 +77,7 @@ def first_stage(run: Path) -> float:
 
 
 def score(probe: Probe) -> float:
-    return probe.tallies(probe.data.val).scores(probe.headline)[0]
+    return probe.tallies(probe.data.val).scores(metric(probe.trained.classes))[0]
 
 
 def shown(scores: Sequence[float]) -> str:
@@ -90,22 +100,22 @@ def main() -> None:
     rows = []
     for shift in options.shifts:
         name, source, target = shift.split(":")
-        runs, oracles, firsts = [], [], []
+        runs, baselines, oracles, firsts = [], [], [], []
         for seed in options.seeds:
             field, shared = options.root / name, dict(seed=seed, ignore=options.ignore)
             folder = options.work_dir / name / f"seed{seed}"
             forward, reverse = folder / f"{source}-to-{target}", folder / f"{target}-to-{source}"
             runs.append(run(field, source, target, forward, **shared))
+            baselines.append(json.loads((forward / BASELINE / "results.json").read_bytes()))
             if options.ablation:
                 firsts.append(first_stage(forward))
             if options.oracle:
                 run(field, target, source, reverse, **shared)
                 oracles.append(with_target_labels(forward, reverse))
-        gains = [results["verdict"]["gain"] for results in runs]
         row = {"Shift": f"{name}, {source}→{target}"}
-        row["Source-only"] = shown([gain["source_only"] for gain in gains])
+        row["Source-only"] = shown([*map(score_in, baselines)])
         row |= {"First stage": shown(firsts)} if firsts else {}
-        row["Default"] = shown([gain["adapted"] for gain in gains])
+        row["Default"] = shown([*map(score_in, runs)])
         row |= {"Target labels": shown(oracles)} if oracles else {}
         row["Verdict"] = ", ".join(results["verdict"]["status"] for results in runs)
         rows.append(row | {"Minutes": shown([results["seconds"] / 60 for results in runs])})

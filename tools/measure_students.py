@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure_shifts import run
+from measure_shifts import run, score_in
 from PIL import Image
 
 import mmuda
@@ -54,7 +54,7 @@ def main() -> None:
         results = [run(options.root / name, source, target, teacher)]
         # The folder would give the model that the labels chose.
         results.append(mmuda.distill(checkpoint_of(teacher), student, resume=True))
-        scores = [own["metrics"][own["headline"]] for own in results]
+        scores = [*map(score_in, results)]
         files = [exported(teacher, "float"), exported(student, "float")]
         files.append(exported(student, "int8", int8=True))
         scores.append(foreground_iou(student / "int8.onnx", options.root / name / target / "val"))
