@@ -65,5 +65,5 @@ def some(items: Iterable[object], limit: int = 5) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 image" and "2 images"."""
-    return f"{count} {noun}{'s' * (count != 1)}"
+    """As in "1 image" and "2,000 images"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
