@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 BENCHMARK := $(BIN)/python tools/benchmark.py bcdm_r101_gta5-to-cityscapes
 
-.PHONY: install demo quick test docs accuracy gpu oldest newest
+.PHONY: install demo quick test pytest lint docs accuracy gpu oldest newest
 
 install: .venv/installed
 
@@ -21,11 +21,17 @@ docs: install
 accuracy: install
 	$(PYTEST) -m accuracy
 
-test: docs
+# The checks run beside the tests, whose workers often wait for a process.
+test: install
+	$(MAKE) --no-print-directory -j2 pytest lint docs
+
+pytest: install
+	$(PYTEST)
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(PYTEST)
 
 gpu: install
 	$(BIN)/python tools/check_device.py --device $(DEVICE)
