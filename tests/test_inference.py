@@ -1,5 +1,7 @@
 """One way from images to logits: whole or by windows, in memory that classes do not multiply."""
 
+import weakref
+
 import pytest
 import runs
 import torch
@@ -12,7 +14,7 @@ from mmuda import engine
 from mmuda.deploy.onnx_graph import _resized, _slid
 from mmuda.models import DINOv2, ResNet, predict_logits
 from mmuda.models.pretrained import start_backbone
-from mmuda.models.rows import Rows
+from mmuda.models.rows import Rows, gathered
 from mmuda.models.windows import Windows
 from mmuda.registry import MODELS
 from mmuda.utils.errors import UserError
@@ -33,6 +35,20 @@ def test_strips_are_what_interpolate_gives(size, aligned):
     maps = torch.randn(2, 5, 13, 17)
     expected = F.interpolate(maps, size, mode="bilinear", align_corners=aligned)
     assert_close(joined(Rows.of(maps).resized(size, aligned)), expected, atol=1e-4, rtol=0)
+
+
+def test_strips_are_gathered_whole_and_not_kept():
+    maps, given = torch.randn(2, 13, 17), []
+
+    def strips():
+        for strip in maps.split(3, 1):
+            assert not any(earlier() is not None for earlier in given[:-1])
+            given.append(weakref.ref(signs := strip > 0))
+            yield strip, signs
+
+    whole, signs = gathered(strips(), 13)
+    assert torch.equal(whole, maps)
+    assert signs.dtype == torch.bool and torch.equal(signs, maps > 0)
 
 
 def segmentor(**test_cfg):

@@ -18,7 +18,7 @@ from mmuda.io.masks import IGNORE
 from mmuda.io.overlays import object_classes
 from mmuda.io.scaling import Scaling
 from mmuda.models.label_layer import LabelLayer
-from mmuda.models.rows import Rows
+from mmuda.models.rows import Rows, gathered
 from mmuda.models.windows import Windows
 from mmuda.runs.input_spec import InputSpec
 from mmuda.utils.label_table import LabelTable
@@ -82,7 +82,8 @@ class BasePredictor(ABC):
 
     def segment(self, image: np.ndarray | Page) -> np.ndarray:
         """H×W class ids, with 255 where the image has no data."""
-        return np.concatenate(list(self.strips(self._page(image))))
+        page = self._page(image)
+        return _whole(self.strips(page), page)
 
     def strips(self, page: Page) -> Iterator[np.ndarray]:
         """What `segment` gives, a few rows at a time."""
@@ -108,7 +109,8 @@ class BasePredictor(ABC):
 
     def layers(self, image: np.ndarray | Page) -> np.ndarray:
         """K×H×W, as the `ids` of `layered_strips`."""
-        return np.concatenate([own.ids for _, own in self.layered_strips(self._page(image))], 1)
+        page = self._page(image)
+        return _whole((own.ids for _, own in self.layered_strips(page)), page)
 
     def work(self, size: tuple[int, int]) -> int:
         """For progress bars: a resized image takes a fixed time, and windows go by the area."""
@@ -183,3 +185,7 @@ class BasePredictor(ABC):
     @abstractmethod
     def _of_pixels(self, pixels: np.ndarray) -> Rows:
         """The logits of H×W×C scaled pixels, at their size."""
+
+
+def _whole(strips: Iterator[np.ndarray], page: Page) -> np.ndarray:
+    return gathered(([torch.from_numpy(own)] for own in strips), page.size[0])[0].numpy()

@@ -19,6 +19,7 @@ from mmuda.evaluation.probe import Probe
 from mmuda.io.scaling import as_picture
 from mmuda.losses import entropy
 from mmuda.models.inference import predict_logits
+from mmuda.models.rows import gathered
 from mmuda.runs.input_spec import InputSpec
 from mmuda.runs.run_data import spread
 from mmuda.utils.errors import UserError
@@ -103,8 +104,9 @@ def _doubt(probe: Probe, index: int) -> float:
     """The mean entropy of an image's prediction."""
     model, (batch,) = probe.trained.model, probe.batches(probe.data.target, [index])
     inputs = model.data_preprocessor(batch, False)["inputs"].flatten(0, -4)
-    strips = predict_logits(model, inputs, coarse=True).strips()
-    return float(torch.cat([entropy(strip) for strip in strips], 1).mean())
+    logits = predict_logits(model, inputs, coarse=True)
+    (entropies,) = gathered(([entropy(strip)] for strip in logits.strips()), logits.shape[2])
+    return float(entropies.mean())
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A map of logits that is computed a few rows at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -42,7 +42,7 @@ class Rows:
 
     def best_classes(self) -> Tensor:
         """N×H×W indices of the largest channel."""
-        return torch.cat([strip.max(1).indices for strip in self.strips()], 1)
+        return gathered(([strip.max(1).indices] for strip in self.strips()), self.shape[2])[0]
 
     def cropped(self, height: int, width: int) -> "Rows":
         shape = (*self.shape[:2], height, width)
@@ -72,3 +72,20 @@ class Rows:
             return wide.unflatten(0, self.shape[:2])
 
         return replace(self, shape=(*self.shape[:2], height, width), read=read)
+
+
+def gathered(strips: Iterable[Sequence[Tensor]], height: int) -> list[Tensor]:
+    """Whole maps of …×H×W, from their strips. Each item of `strips` has some rows of every map.
+
+    A list of small strips would pin the freed logits between them in the heap, which then grows
+    by gigabytes. So each strip is copied and let go.
+    """
+    maps: list[Tensor] = []
+    top = 0
+    for parts in strips:
+        maps = maps or [own.new_empty(*own.shape[:-2], height, own.shape[-1]) for own in parts]
+        for whole, own in zip(maps, parts, strict=True):
+            whole.narrow(-2, top, own.shape[-2]).copy_(own)
+        top += parts[0].shape[-2]
+    assert top == height
+    return maps

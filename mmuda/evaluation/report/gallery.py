@@ -16,7 +16,7 @@ from mmuda.evaluation.report.page import Html, picture, table, tag
 from mmuda.io.overlays import outlined
 from mmuda.losses import entropy
 from mmuda.models.inference import predict_logits
-from mmuda.models.rows import Rows
+from mmuda.models.rows import Rows, gathered
 
 _WIDTH = 200
 _TALLEST = 3  # times the usual width. A taller picture is made narrower.
@@ -93,8 +93,8 @@ def _predict(probe: Probe, dataset: Any, index: int) -> list[np.ndarray]:
         logits = Rows.of(model(inputs).clamp(1e-30).log()[..., None, None])
     else:
         logits = predict_logits(model, inputs)
-    strips = [(*strip.softmax(1).max(1), entropy(strip)) for strip in logits.strips()]
-    return [torch.cat(maps, 1)[0].cpu().numpy() for maps in zip(*strips, strict=True)]
+    strips = ((*strip.softmax(1).max(1), entropy(strip)) for strip in logits.strips())
+    return [whole[0].cpu().numpy() for whole in gathered(strips, logits.shape[2])]
 
 
 def _legend(probe: Probe) -> Html:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mmuda.models.inference import label_logits
 from mmuda.models.label_layer import LabelLayer
-from mmuda.models.rows import Rows
+from mmuda.models.rows import Rows, gathered
 
 _MOST_LOGITS = 2**26
 
@@ -25,7 +25,7 @@ class PredictsMasks:
         for image, sample in zip(inputs, samples, strict=True):
             logits = self.sample_logits(image, sample)
             if (layer := getattr(self, "label_layer", None)) is not None:
-                add_labels(sample, layer, logits.strips())
+                add_labels(sample, layer, logits.strips(), logits.shape[2])
                 continue
             if math.prod(logits.shape) <= _MOST_LOGITS:
                 whole = torch.cat([*logits.strips()], 2)
@@ -44,7 +44,9 @@ class PredictsMasks:
         return logits.resized(meta.get("ori_shape", logits.shape[2:]), self.align_corners)
 
 
-def add_labels(sample: SegDataSample, layer: LabelLayer, strips: Iterable[Tensor]) -> None:
+def add_labels(
+    sample: SegDataSample, layer: LabelLayer, strips: Iterable[Tensor], height: int
+) -> None:
     """Adds the flat `pred_sem_seg`, the labels' ids, and any rims and overlapping layers."""
     readers: dict[str, Any] = {
         "pred_sem_seg": lambda logits: layer.class_logits(logits).max(1, keepdim=True).indices,
@@ -54,6 +56,6 @@ def add_labels(sample: SegDataSample, layer: LabelLayer, strips: Iterable[Tensor
         readers["pred_rims"] = layer.rims
     if layer.table.overlaps:
         readers["pred_layers"] = layer.layers
-    rows = [[read(strip)[0] for read in readers.values()] for strip in strips]
-    for name, parts in zip(readers, zip(*rows, strict=True), strict=True):
-        setattr(sample, name, PixelData(data=torch.cat(parts, 1)))
+    rows = ([read(strip)[0] for read in readers.values()] for strip in strips)
+    for name, whole in zip(readers, gathered(rows, height), strict=True):
+        setattr(sample, name, PixelData(data=whole))

@@ -6,6 +6,7 @@ import torch
 from mmengine.structures import PixelData
 from mmseg import models as stock
 
+from mmuda.models.rows import gathered
 from mmuda.models.segmentors.masks import add_labels
 from mmuda.registry import MODELS
 
@@ -23,14 +24,15 @@ class SegTTAModel(stock.SegTTAModel):
         ]
         samples = views[0]["data_samples"]
         for index, sample in enumerate(samples):
-            strips = (
-                self.module.sample_logits(v["inputs"][index], v["data_samples"][index]).strips()
+            logits = [
+                self.module.sample_logits(v["inputs"][index], v["data_samples"][index])
                 for v in views
-            )
+            ]
+            strips, height = (own.strips() for own in logits), logits[0].shape[2]
             sums = (torch.stack(alike).softmax(2).sum(0) for alike in zip(*strips, strict=True))
             if (layer := getattr(self.module, "label_layer", None)) is not None:
-                add_labels(sample, layer, map(torch.log, sums))
+                add_labels(sample, layer, map(torch.log, sums), height)
             else:
-                ids = [own.max(1).indices for own in sums]
-                sample.pred_sem_seg = PixelData(data=torch.cat(ids, 1))
+                (ids,) = gathered(([own.max(1).indices] for own in sums), height)
+                sample.pred_sem_seg = PixelData(data=ids)
         return samples
