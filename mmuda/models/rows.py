@@ -48,8 +48,12 @@ class Rows:
         shape = (*self.shape[:2], height, width)
         return replace(self, shape=shape, read=lambda *rows: self.read(*rows)[..., :width])
 
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        """`change` is applied to each strip, and must keep its shape."""
+        return replace(self, read=lambda *rows: change(self.read(*rows)))
+
     def mirrored(self) -> "Rows":
-        return replace(self, read=lambda *rows: self.read(*rows).flip(3))
+        return self.mapped(lambda strip: strip.flip(3))
 
     def resized(self, size: Sequence[int], align_corners: bool = False) -> "Rows":
         """What bilinear `F.interpolate` gives."""

@@ -1,7 +1,6 @@
 """From mmseg's samples to their predicted masks."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -25,7 +24,7 @@ class PredictsMasks:
         for image, sample in zip(inputs, samples, strict=True):
             logits = self.sample_logits(image, sample)
             if (layer := getattr(self, "label_layer", None)) is not None:
-                add_labels(sample, layer, logits.strips(), logits.shape[2])
+                add_labels(sample, layer, logits)
                 continue
             if math.prod(logits.shape) <= _MOST_LOGITS:
                 whole = torch.cat([*logits.strips()], 2)
@@ -44,18 +43,16 @@ class PredictsMasks:
         return logits.resized(meta.get("ori_shape", logits.shape[2:]), self.align_corners)
 
 
-def add_labels(
-    sample: SegDataSample, layer: LabelLayer, strips: Iterable[Tensor], height: int
-) -> None:
+def add_labels(sample: SegDataSample, layer: LabelLayer, logits: Rows) -> None:
     """Adds the flat `pred_sem_seg`, the labels' ids, and any rims and overlapping layers."""
     readers: dict[str, Any] = {
-        "pred_sem_seg": lambda logits: layer.class_logits(logits).max(1, keepdim=True).indices,
-        "pred_labels": lambda logits: logits.max(1, keepdim=True).indices.byte(),
+        "pred_sem_seg": lambda strip: layer.class_logits(strip).max(1, keepdim=True).indices,
+        "pred_labels": lambda strip: strip.max(1, keepdim=True).indices.byte(),
     }
     if layer.table.rimmed:
         readers["pred_rims"] = layer.rims
     if layer.table.overlaps:
         readers["pred_layers"] = layer.layers
-    rows = ([read(strip)[0] for read in readers.values()] for strip in strips)
-    for name, whole in zip(readers, gathered(rows, height), strict=True):
+    rows = ([read(strip)[0] for read in readers.values()] for strip in logits.strips())
+    for name, whole in zip(readers, gathered(rows, logits.shape[2]), strict=True):
         setattr(sample, name, PixelData(data=whole))

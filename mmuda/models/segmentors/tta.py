@@ -1,12 +1,13 @@
 """Test-time augmentation whose memory does not grow with classes × pixels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from mmengine.structures import PixelData
 from mmseg import models as stock
 
-from mmuda.models.rows import gathered
+from mmuda.models.rows import Rows
 from mmuda.models.segmentors.masks import add_labels
 from mmuda.registry import MODELS
 
@@ -28,11 +29,16 @@ class SegTTAModel(stock.SegTTAModel):
                 self.module.sample_logits(v["inputs"][index], v["data_samples"][index])
                 for v in views
             ]
-            strips, height = (own.strips() for own in logits), logits[0].shape[2]
-            sums = (torch.stack(alike).softmax(2).sum(0) for alike in zip(*strips, strict=True))
+            summed = _summed_probabilities(logits)
             if (layer := getattr(self.module, "label_layer", None)) is not None:
-                add_labels(sample, layer, map(torch.log, sums), height)
+                add_labels(sample, layer, summed.mapped(torch.log))
             else:
-                (ids,) = gathered(([own.max(1).indices] for own in sums), height)
-                sample.pred_sem_seg = PixelData(data=ids)
+                sample.pred_sem_seg = PixelData(data=summed.best_classes())
         return samples
+
+
+def _summed_probabilities(views: Sequence[Rows]) -> Rows:
+    def read(start: int, stop: int) -> torch.Tensor:
+        return torch.stack([logits.read(start, stop) for logits in views]).softmax(2).sum(0)
+
+    return Rows(views[0].shape, read, sum(logits.held for logits in views))
