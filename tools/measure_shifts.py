@@ -20,7 +20,7 @@ from mmuda.io.tables import markdown_table
 from mmuda.models.feature_cache import sharing_features
 from mmuda.process import tune_process
 from mmuda.runs.checkpoints import checkpoints_in
-from mmuda.runs.results import BASELINE
+from mmuda.runs.results import BASELINE, read_results
 from mmuda.runs.trained import Trained
 
 
@@ -42,9 +42,7 @@ def run(field: Path, source: str, target: str, out: Path, **options: Any) -> dic
             **options,
         )
         timed.write_text(json.dumps(time.monotonic() - began))
-    return json.loads((out / "results.json").read_bytes()) | {
-        "seconds": json.loads(timed.read_text())
-    }
+    return read_results(out) | {"seconds": json.loads(timed.read_text())}
 
 
 def metric(classes: Sequence[str]) -> str:
@@ -106,7 +104,7 @@ def main() -> None:
             folder = options.work_dir / name / f"seed{seed}"
             forward, reverse = folder / f"{source}-to-{target}", folder / f"{target}-to-{source}"
             runs.append(run(field, source, target, forward, **shared))
-            baselines.append(json.loads((forward / BASELINE / "results.json").read_bytes()))
+            baselines.append(read_results(forward / BASELINE))
             if options.ablation:
                 firsts.append(first_stage(forward))
             if options.oracle:
